@@ -1,0 +1,42 @@
+//! A job: what flags and every kind of job file come down to.
+//!
+//! The native job file is these types in YAML, and its JSON Schema is generated from them, so
+//! their comments are written for users.
+
+mod format;
+mod output;
+
+use serde::{Deserialize, Serialize};
+
+pub use format::{Format, FormatOptions, RowShape};
+pub use output::{Column, Extra, Mode, Output};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    /// Starts a history of positions of its own.
+    pub name: Option<String>,
+    /// Paths, globs, folders, or `-`.
+    pub from: Vec<String>,
+    pub files: FileOptions,
+    pub format: FormatOptions,
+    /// The record's fields. If any are listed, queries and tables see only these.
+    pub fields: Vec<Column>,
+    /// The zone of times that name none. UTC by default.
+    pub zone: Option<String>,
+    pub outputs: Vec<Output>,
+    /// The job stops at the reject after this many.
+    pub max_rejects: Option<u64>,
+    /// Loads files from their start, although they were loaded before.
+    pub again: bool,
+    /// Keeps reading as files grow and appear.
+    pub follow: bool,
+}
+
+/// Which of the files that `from` finds are read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileOptions {
+    /// Skips files whose path sorts at or before this one.
+    pub after: Option<String>,
+    /// Finding no file is not an error.
+    pub allow_none: bool,
+}

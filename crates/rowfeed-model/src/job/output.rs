@@ -1,0 +1,95 @@
+//! Where a job's records go, and in what shape.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Type;
+use crate::time::EpochUnit;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Output {
+    /// The target's URL, or `-` for JSON lines on standard output.
+    pub to: Option<String>,
+    /// `name`, `schema.name`, or a template such as `log_{{ day }}`.
+    pub table: Option<String>,
+    /// The table's schema, if `table` names none. It is created if it is missing.
+    pub schema: Option<String>,
+    /// `SELECT … FROM input WHERE …`
+    pub sql: Option<String>,
+    /// The columns to write. If any are listed, other fields are left out.
+    pub columns: Vec<Column>,
+    pub mode: Mode,
+    /// The columns that identify a row. By default, the table's primary key.
+    pub key: Vec<String>,
+    /// An upsert never replaces a row with one in which this column is less.
+    pub newer_by: Option<String>,
+    pub extra: Option<Extra>,
+    /// Whether a missing table is created. It is by default.
+    pub create: Option<bool>,
+    /// Replacing drops the table and makes it anew, rather than emptying it.
+    pub recreate: bool,
+    /// New tables are made like this one, rather than from inferred types.
+    pub like: Option<String>,
+    /// How many tables a template may create.
+    pub max_tables: Option<usize>,
+    /// The schema of `rowfeed_positions` and `rowfeed_rejects`. By default, the table's.
+    pub rowfeed_schema: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Every record becomes a new row.
+    #[default]
+    Append,
+    /// A record whose key is already there is skipped.
+    Dedupe,
+    /// A record whose key is already there updates that row.
+    Upsert,
+    /// The input becomes the table's whole content, in one transaction.
+    Replace,
+}
+
+impl Mode {
+    pub fn is_keyed(self) -> bool {
+        matches!(self, Self::Dedupe | Self::Upsert)
+    }
+}
+
+/// What becomes of a field for which the table has no column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Extra {
+    /// It gets a column. The default in a table that rowfeed created.
+    Add,
+    /// It is left out.
+    Ignore,
+    /// Its record is rejected. The default in any other table.
+    Reject,
+}
+
+/// A declared field or column.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Column {
+    pub name: String,
+    /// Such as `bigint`, `decimal(12,2)`, `text` or `timestamptz`. A declared type never widens.
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    pub ty: Option<Type>,
+    /// Takes the value at this position in the row, from 0, rather than the one of this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<usize>,
+    /// How times are written, in `strptime`'s directives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
+    /// The zone of times that name none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
+    /// The unit of times that come as numbers since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<EpochUnit>,
+    /// The column's type in the database's own words, for when rowfeed creates it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sql_type: Option<String>,
+}

@@ -1,0 +1,141 @@
+//! The seam for sources. Each is a log that can be read again from a stored position.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bumpalo::Bump;
+use serde::{Deserialize, Serialize};
+
+use crate::{Field, Flaw, Result, Value};
+
+pub trait Source: Send {
+    fn extent(&self) -> Extent;
+
+    /// Sends everything past the stored positions, and passes on any error from `feed`.
+    ///
+    /// After a target's outage the engine calls this again. Whatever was sent but not committed
+    /// is then gone, and the positions that `feed` gives say where to take up.
+    fn read(&mut self, feed: &mut dyn Feed) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// It ends, and can be read again: it commits as it goes.
+    Finite,
+    /// It ends, and cannot be read again, like a pipe: it loads in one transaction.
+    Once,
+    /// It goes on until it is stopped.
+    Endless,
+}
+
+/// The engine, as a source sees it. Calls fail once the job stops or has to start over.
+///
+/// Positions come as one per output, since each output keeps its own. The source resumes at the
+/// least of them, and the engine skips, by offset, the records that an output already has.
+pub trait Feed {
+    /// The stored positions of every lane that the job's outputs know, as of the start of `read`.
+    fn history(&self) -> &History;
+
+    /// Takes the lanes from any older process, and returns where each stands. It costs a commit,
+    /// so claim many at a time. A lane must be claimed before a chunk of it is sent.
+    fn claim(&mut self, lanes: &[&str]) -> Result<Vec<Vec<Option<Position>>>>;
+
+    /// Has every output take a claimed lane from its start, whatever it holds of it.
+    fn restart(&mut self, lane: &str);
+
+    /// Waits while the engine is full. A chunk without bytes only moves the position.
+    fn send(&mut self, chunk: Chunk) -> Result<()>;
+
+    /// The offset up to which every output has committed the lane.
+    fn committed(&self, lane: &str) -> u64;
+
+    /// Whether a newer process has taken the lane, which makes further reading useless.
+    fn is_lost(&self, lane: &str) -> bool;
+
+    /// Sleeps while there is nothing to read.
+    fn wait(&mut self, duration: Duration) -> Result<()>;
+
+    fn report(&mut self, report: Report);
+}
+
+pub type History = std::collections::BTreeMap<String, Vec<Option<Position>>>;
+
+/// A lane with this prefix belongs to one run. Its position settles a commit in doubt, and is
+/// removed when the run ends.
+pub const PASSING_LANE: &str = "passing:";
+
+/// How far a lane has been loaded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// Records that start before this are loaded.
+    pub offset: u64,
+    /// What else the source needs in order to resume, in its own terms.
+    pub detail: serde_json::Value,
+}
+
+/// What a source tells the user.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Report {
+    /// Bytes read, of those that this run has to read, if that is known.
+    Progress { done: u64, total: Option<u64> },
+    /// An input that was loaded before, and is not loaded again.
+    Skipped { name: String },
+    Note(String),
+}
+
+/// Whole records, in order, from one lane.
+#[derive(Clone)]
+pub struct Chunk {
+    pub origin: Arc<Origin>,
+    pub bytes: Vec<u8>,
+    /// Where the first byte stands in the lane.
+    pub offset: u64,
+    /// The line on which the first byte stands, from 1. A binary format counts records.
+    pub line: u64,
+    /// Where the lane stands once these records are committed.
+    pub position: Position,
+}
+
+/// Where chunks come from, and how to read them.
+pub struct Origin {
+    pub lane: String,
+    /// What users call it, such as the file's path.
+    pub name: String,
+    pub decoder: Arc<dyn Decoder>,
+}
+
+/// Turns bytes into records.
+pub trait Decoder: Send + Sync {
+    /// Calls `each` with the place of every record in `bytes`, and its fields or its flaw.
+    /// Decoding the bytes at that place alone gives the same record.
+    fn decode<'a>(&'a self, bytes: &'a [u8], arena: &'a Bump, each: &mut EachRecord<'_, 'a>);
+
+    /// How many lines these whole records take. A binary format counts records.
+    fn lines(&self, bytes: &[u8]) -> u64;
+
+    /// Whether records are bytes rather than text, and so have no lines.
+    fn is_binary(&self) -> bool;
+
+    /// All that it takes to build this decoder again. It is stored with each reject.
+    fn saved(&self) -> serde_json::Value;
+}
+
+pub type EachRecord<'f, 'a> = dyn FnMut(Range<usize>, Result<&[Field<'a>], Flaw>) + 'f;
+
+/// What is known about a record beside its fields. A source that lacks a fact gives NULL.
+pub trait Metadata<'a> {
+    fn get(&self, key: MetaKey) -> Value<'a>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MetaKey {
+    File,
+    Line,
+    Offset,
+    /// The event's time or, for a source that has none, when the record was read.
+    Time,
+    Tag,
+    Topic,
+    Partition,
+}
