@@ -183,3 +183,68 @@ fn parse_whole<'a, T>(
         .and_then(|read| parser.finish().map(|()| read))
         .map_err(|error| Flaw::new(format!("{:?} is not {expected}: {error}", excerpt(json))))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Spelling;
+
+    #[test]
+    fn members_keep_their_digits_and_borrow_their_text() {
+        let arena = Bump::new();
+        let object = r#"{"a": -9223372036854775808, "b": 9223372036854775808, "c": -0, "d": 1.10,
+            "e": "é", "f": [1, {"g": null}], "h": null, "i": true}"#;
+        let mut values = Vec::new();
+        members(object, &arena, |_, value| values.push(value)).unwrap();
+        let expected = [
+            Value::Int(i64::MIN),
+            Value::Decimal("9223372036854775808"),
+            Value::Decimal("-0"),
+            Value::Decimal("1.10"),
+            Value::Text("é"),
+            Value::Json(r#"[1, {"g": null}]"#),
+            Value::Null,
+            Value::Bool(true),
+        ];
+        assert_eq!(values, expected);
+        assert_eq!(arena.allocated_bytes(), 0);
+    }
+
+    #[test]
+    fn broken_json_is_a_flaw() {
+        let arena = Bump::new();
+        for array in ["{}", "[1,]", "[1] 2", "[NaN]", "[01]", &"[".repeat(100_000)] {
+            assert!(elements(array, &arena, |_| ()).is_err(), "{}", excerpt(array));
+        }
+        let mut lenient = Jiter::new(b"-Infinity").with_allow_inf_nan();
+        assert_eq!(next_value(&mut lenient, "-Infinity", &arena), Ok(Value::Decimal("-Infinity")));
+    }
+
+    #[test]
+    fn every_character_survives_in_names_and_strings() {
+        let text: String = ('\0'..'\u{100}').chain(['😀']).collect();
+        let mut out = Vec::new();
+        write_object(&[Field { name: &text, value: Value::Text(&text) }], &mut out).unwrap();
+        let (arena, mut read) = (Bump::new(), Vec::new());
+        members(str::from_utf8(&out).unwrap(), &arena, |name, value| read.push((name, value)))
+            .unwrap();
+        assert_eq!(read, [(&*text, Value::Text(&text))]);
+    }
+
+    #[test]
+    fn values_are_written_as_what_they_mean() {
+        let cell = |text| Value::Untyped(text, Spelling::default());
+        for (value, json) in [
+            (cell("1.234,50"), Some("1234.50")),
+            (cell("01234"), Some("\"01234\"")),
+            (cell("4 Mar 2025"), Some("\"2025-03-04\"")),
+            (cell(""), Some("null")),
+            (Value::Json("{\r\n  \"a\": \" b \"\n}"), Some("{\"a\": \" b \"}")),
+            (Value::Bytes(b"a"), Some("\"a\"")),
+            (Value::Bytes(b"\xff"), None),
+            (Value::Decimal("NaN"), None),
+        ] {
+            assert_eq!(to_text(value, &Bump::new()).ok(), json);
+        }
+    }
+}

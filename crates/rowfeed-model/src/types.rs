@@ -192,3 +192,38 @@ impl JsonSchema for Type {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn aliases_print_as_names_that_read_back() {
+        for (written, name) in [
+            ("LONG", "bigint"),
+            ("double  precision", "double"),
+            ("Numeric( 12, 2 )", "decimal(12,2)"),
+            ("character varying(80)", "varchar(80)"),
+            ("timestamp(3) with time zone", "timestamptz(3)"),
+            ("datetime", "timestamp"),
+            ("int[]", "integer[]"),
+        ] {
+            let ty: Type = written.parse().unwrap();
+            assert_eq!(ty.to_string(), name);
+            assert_eq!(serde_json::from_value::<Type>(name.into()).unwrap(), ty);
+        }
+    }
+
+    #[test]
+    fn mistakes_get_a_remedy() {
+        for (written, remedy) in [
+            ("bigitn", "did you mean \"bigint\"?"),
+            ("", "use boolean"),
+            ("decimal(0)", "decimal(12,2)"),
+            ("timestamp(10)", "0 to 9"),
+            ("int(11)", "no size"),
+        ] {
+            assert!(written.parse::<Type>().unwrap_err().to_string().contains(remedy), "{written}");
+        }
+    }
+}

@@ -149,7 +149,7 @@ pub fn fit_decimal<'a>(
         Digits::Fixed { precision, scale } => {
             (Some(scale), i64::from(precision) - i64::from(scale))
         }
-        Digits::Binary { scale } => (scale, MAX_WHOLE_DIGITS),
+        Digits::Binary { scale } => (scale, i64::from(f64::MAX_10_EXP) + 1),
     };
     let scale = scale.map(i64::from);
     let unchanged = number.plain_digits().filter(|_| {

@@ -37,7 +37,7 @@ impl<'a> Scanner<'a> {
     #[inline]
     pub fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
         let (&first, rest) = self.0.split_first()?;
-        bytes.iter().any(|&byte| byte == first).then(|| {
+        bytes.contains(&first).then(|| {
             self.0 = rest;
             first
         })
