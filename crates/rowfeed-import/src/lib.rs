@@ -1,0 +1,84 @@
+//! Job files in, jobs out.
+//!
+//! Every kind of file is parsed into one tree that remembers where each value stood, and a folder
+//! per kind lowers that tree onto [`Job`]. Nothing of a foreign tool survives the lowering.
+
+mod document;
+pub mod embulk;
+mod environment;
+mod kind;
+mod native;
+mod secret;
+
+use std::path::Path;
+
+use rowfeed_model::Result;
+use rowfeed_model::job::Job;
+
+use document::{Node, Source, Text};
+use environment::Environment;
+pub use kind::{Kind, is_job_file};
+pub use native::{json_schema, to_yaml};
+
+/// What the command line replaces or supplies, in any kind of file.
+#[derive(Clone, Default)]
+pub struct Overrides {
+    pub from: Vec<String>,
+    pub to: Option<String>,
+    pub table: Option<String>,
+    /// Treasure Data jobs: the column that `time` is copied from.
+    pub time_column: Option<String>,
+    pub auto_create_table: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Imported {
+    pub job: Job,
+    pub kind: Kind,
+    /// The keys that were accepted and have no effect, with their lines.
+    pub notes: Vec<String>,
+}
+
+/// A job file in rowfeed's own terms.
+#[derive(Clone, Debug)]
+pub struct Converted {
+    pub yaml: String,
+    pub kind: Kind,
+    /// What was left out, and what the environment must now supply.
+    pub notes: Vec<String>,
+}
+
+/// Reads a job file of any kind. Every error is a usage error.
+pub fn read(path: &Path, overrides: &Overrides) -> Result<Imported> {
+    import(path, overrides, Environment::Expand)
+}
+
+/// Translates a job file into a native one that is safe to share: references to the environment
+/// stay references, and passwords are left out.
+pub fn convert(path: &Path, overrides: &Overrides) -> Result<Converted> {
+    let Imported { mut job, kind, mut notes } = import(path, overrides, Environment::Keep)?;
+    secret::withhold(&mut job, &mut notes);
+    Ok(Converted { yaml: to_yaml(&job)?, kind, notes })
+}
+
+fn import(path: &Path, overrides: &Overrides, environment: Environment) -> Result<Imported> {
+    let root = load(path, overrides, environment)?;
+    let kind = Kind::of(&root);
+    let (job, notes) = match kind {
+        Kind::Native => (native::lower(root, overrides, environment)?, Vec::new()),
+        Kind::Embulk => embulk::lower(&root, overrides)?,
+    };
+    Ok(Imported { job, kind, notes })
+}
+
+fn load(path: &Path, overrides: &Overrides, environment: Environment) -> Result<Node> {
+    let mut text = if path.extension().is_some_and(|extension| extension == "liquid") {
+        embulk::render_liquid(path, environment)?
+    } else {
+        Text::of(&Source::read(path)?)
+    };
+    if !overrides.from.is_empty() {
+        embulk::drop_ellipses(&mut text);
+    }
+    document::parse(&text)
+}

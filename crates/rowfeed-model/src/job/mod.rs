@@ -6,23 +6,29 @@
 mod format;
 mod output;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use format::{Format, FormatOptions, RowShape};
 pub use output::{Column, Extra, Mode, Output};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Where records come from, how they are written, and where they go.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Job {
     /// Starts a history of positions of its own.
     pub name: Option<String>,
     /// Paths, globs, folders, or `-`.
     pub from: Vec<String>,
     pub files: FileOptions,
+    // In a job file, these keys stand at the top level.
+    #[schemars(skip)]
     pub format: FormatOptions,
     /// The record's fields. If any are listed, queries and tables see only these.
     pub fields: Vec<Column>,
     /// The zone of times that name none. UTC by default.
     pub zone: Option<String>,
+    /// Several outputs, each of which gets every record. A top-level `to` is their default.
     pub outputs: Vec<Output>,
     /// The job stops at the reject after this many.
     pub max_rejects: Option<u64>,
@@ -33,7 +39,8 @@ pub struct Job {
 }
 
 /// Which of the files that `from` finds are read.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct FileOptions {
     /// Skips files whose path sorts at or before this one.
     pub after: Option<String>,

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::Type;
 use crate::time::EpochUnit;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// A table, and how records become its rows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Output {
     /// The target's URL, or `-` for JSON lines on standard output.
     pub to: Option<String>,
