@@ -1,0 +1,184 @@
+//! A small blocking PostgreSQL client.
+//!
+//! It connects as psql does, and leaves nothing behind in the session: statements are unnamed, so
+//! it works through a pooler in transaction mode. This module makes requests; `startup` opens the
+//! session and `wire` carries its messages.
+
+mod auth;
+mod error;
+mod settings;
+mod socket;
+mod startup;
+mod tls;
+mod wire;
+
+use std::{io, mem};
+
+use bytes::BytesMut;
+use postgres_protocol::IsNull;
+use postgres_protocol::message::backend::Message;
+use postgres_protocol::message::frontend::{self, BindError};
+use rowfeed_model::{Error, Result, Stop};
+
+pub use error::{ClientError, ServerError};
+pub use settings::Settings;
+use wire::Wire;
+
+/// The most that one CopyData message carries. The server holds each whole in memory.
+const FRAME_BYTES: usize = 256 << 10;
+/// Copying a slice shorter than this is cheaper than a system call for it.
+const GATHER_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Param<'a> {
+    Null,
+    /// Text of whatever type the server infers for the placeholder.
+    Text(&'a str),
+    Binary {
+        oid: u32,
+        bytes: &'a [u8],
+    },
+}
+
+/// What a request's last statement gave.
+#[derive(Debug, Default, PartialEq)]
+pub struct Reply {
+    pub affected: u64,
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+/// One session. It stays usable after an error, unless [`Client::is_closed`] says otherwise.
+pub struct Client {
+    wire: Wire,
+    deferred: Vec<String>,
+}
+
+impl Client {
+    /// Fails with `Transient` where waiting may help, and with `Fatal` where somebody must act.
+    pub fn connect(settings: &Settings, stop: &Stop) -> Result<Self> {
+        Ok(Self { wire: startup::connect(settings, stop)?, deferred: Vec::new() })
+    }
+
+    /// A setting that the server reports unasked, such as `server_version`.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.wire.parameter(name)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.wire.is_closed()
+    }
+
+    /// Runs `sql` just before the next request, in the same round trip. If it fails, the request
+    /// fails in its place, without running.
+    ///
+    /// This is for transaction control and the like: `sql` may hold several statements, but no
+    /// comments or dollar quotes. A syntax error in a [`batch`](Self::batch) or
+    /// [`copy_in`](Self::copy_in) also drops what was deferred, as the server parses both at once.
+    pub fn defer(&mut self, sql: &str) {
+        self.deferred.extend(statements(sql).map(str::to_owned));
+    }
+
+    /// Runs any number of statements, and discards their rows.
+    pub fn batch(&mut self, sql: &str) -> Result<(), ClientError> {
+        self.send_simple(sql)?;
+        self.wire.reply().map(drop)
+    }
+
+    /// Runs one statement in one round trip.
+    pub fn query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Reply, ClientError> {
+        // After an error the server skips everything up to the Sync.
+        let deferred = mem::take(&mut self.deferred);
+        self.wire.send(|out| {
+            deferred.iter().try_for_each(|sql| write_statement(sql, &[], out))?;
+            write_statement(sql, params, out)?;
+            frontend::sync(out);
+            Ok(())
+        })?;
+        self.wire.reply()
+    }
+
+    /// Runs a `COPY … FROM STDIN` on `data`, cut anywhere, and counts the rows. If the server
+    /// refuses a row, the rest of `data` is not sent.
+    pub fn copy_in<'d>(
+        &mut self,
+        sql: &str,
+        data: impl Iterator<Item = &'d [u8]>,
+    ) -> Result<u64, ClientError> {
+        self.send_simple(sql)?;
+        loop {
+            match self.wire.receive()? {
+                Message::CopyInResponse(_) => break,
+                Message::ErrorResponse(body) => return Err(self.wire.recover(&body)),
+                Message::ReadyForQuery(_) => {
+                    return Err(Error::fatal("the statement is not a COPY FROM STDIN").into());
+                }
+                _ => {}
+            }
+        }
+        self.send_frames(data)?;
+        self.wire.send(|out| {
+            frontend::copy_done(out);
+            Ok(())
+        })?;
+        Ok(self.wire.reply()?.affected)
+    }
+
+    fn send_simple(&mut self, sql: &str) -> Result<(), ClientError> {
+        let mut script = mem::take(&mut self.deferred);
+        script.push(sql.to_owned());
+        self.wire.send(|out| frontend::query(&script.join(";\n"), out))
+    }
+
+    fn send_frames<'d>(&mut self, data: impl Iterator<Item = &'d [u8]>) -> Result<(), ClientError> {
+        let mut gathered = Vec::new();
+        for piece in data.flat_map(|slice| slice.chunks(FRAME_BYTES)) {
+            if piece.len() < GATHER_BYTES && gathered.len() + piece.len() < FRAME_BYTES {
+                gathered.extend_from_slice(piece);
+                continue;
+            }
+            self.wire.send_copy_data(&gathered, piece)?;
+            gathered.clear();
+            if self.wire.has_failed()? {
+                return Ok(());
+            }
+        }
+        if gathered.is_empty() { Ok(()) } else { self.wire.send_copy_data(&gathered, &[]) }
+    }
+}
+
+/// Writes the messages that run `sql` as the unnamed statement, with results as text.
+fn write_statement(sql: &str, params: &[Param<'_>], out: &mut BytesMut) -> io::Result<()> {
+    let types = params.iter().map(|param| match param {
+        Param::Binary { oid, .. } => *oid,
+        Param::Null | Param::Text(_) => 0,
+    });
+    let formats = params.iter().map(|param| i16::from(matches!(param, Param::Binary { .. })));
+    let write_value = |param: &Param<'_>, out: &mut BytesMut| {
+        match param {
+            Param::Null => return Ok(IsNull::Yes),
+            Param::Text(text) => out.extend_from_slice(text.as_bytes()),
+            Param::Binary { bytes, .. } => out.extend_from_slice(bytes),
+        }
+        Ok(IsNull::No)
+    };
+    frontend::parse("", sql, types, out)?;
+    frontend::bind("", "", formats, params, write_value, [], out).map_err(|error| match error {
+        BindError::Conversion(error) => io::Error::other(error),
+        BindError::Serialization(error) => error,
+    })?;
+    frontend::execute("", 0, out)
+}
+
+/// Splits `sql` at the semicolons outside quotes.
+fn statements(sql: &str) -> impl Iterator<Item = &str> {
+    let mut quote = None;
+    let is_end = move |c| {
+        match (quote, c) {
+            (None, '\'' | '"') => quote = Some(c),
+            (Some(open), _) if open == c => quote = None,
+            _ => {}
+        }
+        quote.is_none() && c == ';'
+    };
+    sql.split(is_end).filter(|statement| !statement.trim().is_empty())
+}
