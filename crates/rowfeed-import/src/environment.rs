@@ -101,6 +101,18 @@ pub fn map_literals(mut text: &str, rewrite: impl Fn(&str) -> String) -> String 
     out + &rewrite(text)
 }
 
+/// Takes the chosen defaults out of kept references.
+pub fn without_defaults(mut text: &str, chosen: impl Fn(&str) -> bool) -> String {
+    let mut out = String::new();
+    while let Some((before, (inside, rest))) = split_reference(text) {
+        let name = inside.split_once(":-").filter(|(_, default)| chosen(default));
+        out += before;
+        out += &reference(name.map_or(inside, |(name, _)| name));
+        text = rest;
+    }
+    out + text
+}
+
 /// Spells text so that [`Environment::expand`] gives it back.
 pub fn escape(text: &str) -> String {
     let mut out = String::new();

@@ -5,18 +5,21 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use rowfeed_model::job::Job;
 
-use crate::environment::{is_reference, reference};
+use crate::environment::{is_reference, reference, without_defaults};
 
 /// Where a secret may start: after a key that sounds like one, even misspelt, or a URL's user.
 static LEAD_IN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let key = r"(pa?s+w|pass(\b|ph)|pwd|secret|token|api_?key|_key\b|keyfile|credential)\w*";
+    let key = r"(pa?s+w|pass(\b|ph)|pwd|secret|token|api_?key|_key\b|keyfile|credential)\w*\b";
     Regex::new(&format!(r#"(?i)(?<lead>{key}["']?|://[^/:@\s]*:).|(?<oracle>jdbc:oracle:\w+:)"#))
         .ok()
 });
 
 /// The password in a URL's user part or among its parameters.
 static PASSWORD: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let user = r"^(?<lead>[\w+]+://(?:\x{fdd0}.*?\x{fdd1}|[^/:\x{fdd0}])*):(?<user>[^?]*|[^/]*)@";
+    let lead = r"[\w+]+://(?:\x{fdd0}.*?\x{fdd1}|[^/:\[\x{fdd0}])*";
+    // Even one that was not percent-encoded; but a port, a path and `?user=a@b` are no password.
+    let password = r"[^?]*|[^/]*|\d*[^\d/?\x{fdd0}].*";
+    let user = format!("^(?<lead>{lead}):(?<user>{password})@");
     let parameter = r"(?<key>[?&;\s]\w*(?:password|pwd)=|^password=)(?<value>[^&]*)";
     Regex::new(&format!("(?is){user}|{parameter}")).ok()
 });
@@ -35,6 +38,7 @@ pub fn withhold(job: &mut Job, notes: &mut Vec<String>) {
     let targets = job.outputs.iter_mut().filter_map(|output| output.to.as_mut());
     let mut withheld = Withheld::default();
     for url in sources.chain(targets) {
+        *url = withheld.drop_defaults(url, |default| pattern.is_match(default));
         let is_postgres = url.starts_with("postgres");
         let replace = |found: &Captures| match (found.name("lead"), found.name("key")) {
             (Some(lead), _) => match withheld.stand_in(&found["user"], is_postgres) {
@@ -60,6 +64,14 @@ struct Withheld {
 }
 
 impl Withheld {
+    fn drop_defaults(&mut self, text: &str, is_secret: impl Fn(&str) -> bool) -> String {
+        let safe = without_defaults(text, is_secret);
+        if safe != text {
+            self.notes.push("a default that holds a password is left out: set its variable".into());
+        }
+        safe
+    }
+
     /// What to write in a password's place. The first for PostgreSQL needs nothing.
     fn stand_in(&mut self, password: &str, is_postgres: bool) -> Option<String> {
         const POSTGRES: &str = "PGPASSWORD";
@@ -69,7 +81,7 @@ impl Withheld {
         if is_reference(password) {
             self.notes
                 .push("a password that a variable puts into a URL must be percent-encoded".into());
-            return Some(password.to_owned());
+            return Some(self.drop_defaults(password, |default| !default.is_empty()));
         }
         let usable = |variable: &str| is_postgres || variable != POSTGRES;
         let known = self.variables.iter().find(|(known, name)| known == password && usable(name));

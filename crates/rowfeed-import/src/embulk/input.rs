@@ -1,5 +1,7 @@
 //! `in:`, apart from its parser: which files to read.
 
+use std::path::Path;
+
 use rowfeed_model::Result;
 use rowfeed_model::job::{FileOptions, Job};
 
@@ -43,7 +45,9 @@ fn files(input: &mut Section, notes: &mut Vec<String>) -> Result<Job> {
     let after = input.take("last_path").map(address).transpose()?.map(str::to_owned);
     input.tuning(&["follow_symlinks"], notes);
     input.finish()?;
-    let from = vec![map_literals(prefix, escape_glob) + "*"];
+    // A folder stands for what is below it, and not for its neighbours with longer names.
+    let is_folder = !prefix.ends_with('/') && Path::new(prefix).is_dir();
+    let from = vec![map_literals(prefix, escape_glob) + if is_folder { "/*" } else { "*" }];
     Ok(Job { from, files: FileOptions { after, allow_none: true }, ..Job::default() })
 }
 

@@ -14,8 +14,14 @@ const MAX_INCLUDES: usize = 100;
 
 pub fn render(path: &Path, environment: Environment) -> Result<Text> {
     let folder = path.parent().unwrap_or(Path::new(""));
-    let mut renderer =
-        Renderer { folder, environment, text: Text::default(), line: String::new(), includes: 0 };
+    let mut renderer = Renderer {
+        folder,
+        environment,
+        text: Text::default(),
+        line: String::new(),
+        origin: None,
+        includes: 0,
+    };
     if let Some(last) = renderer.file(path, None)? {
         renderer.end_line(&last)?;
     }
@@ -28,6 +34,8 @@ struct Renderer<'a> {
     text: Text,
     /// The line being made, which an included file both continues and leaves open.
     line: String,
+    /// The last line that put text into it.
+    origin: Option<Place>,
     includes: usize,
 }
 
@@ -50,7 +58,7 @@ impl Renderer<'_> {
 
     fn expand(&mut self, mut rest: &str, place: &Place) -> Result<()> {
         while let Some((before, after)) = rest.split_once('{') {
-            self.line += before;
+            self.write(before, place);
             let tag = |open, close| after.strip_prefix(open).map(|tag| tag.split_once(close));
             rest = match (tag('{', "}}"), tag('%', "%}")) {
                 (Some(Some((inside, rest))), _) => {
@@ -62,7 +70,7 @@ impl Renderer<'_> {
                     rest
                 }
                 (None, None) => {
-                    self.line.push('{');
+                    self.write("{", place);
                     after
                 }
                 _ => {
@@ -72,7 +80,7 @@ impl Renderer<'_> {
                 }
             };
         }
-        self.line += rest;
+        self.write(rest, place);
         Ok(())
     }
 
@@ -93,7 +101,7 @@ impl Renderer<'_> {
             if number > 0 {
                 self.end_line(place)?;
             }
-            self.line += part.trim_end_matches('\r');
+            self.write(part.trim_end_matches('\r'), place);
         }
         Ok(())
     }
@@ -111,8 +119,16 @@ impl Renderer<'_> {
         self.file(&path, Some(place)).map(drop)
     }
 
-    fn end_line(&mut self, origin: &Place) -> Result<()> {
-        self.text.push(origin, &std::mem::take(&mut self.line))
+    fn write(&mut self, text: &str, place: &Place) {
+        if !text.is_empty() {
+            self.line += text;
+            self.origin = Some(place.clone());
+        }
+    }
+
+    fn end_line(&mut self, place: &Place) -> Result<()> {
+        let origin = self.origin.take();
+        self.text.push(origin.as_ref().unwrap_or(place), &std::mem::take(&mut self.line))
     }
 }
 

@@ -143,7 +143,11 @@ impl Rows {
             true => slot.value.clone(),
             false => format!("{} AS {}", slot.value, sql::name(&slot.name)),
         };
-        let items: Vec<_> = self.slots.iter().map(item).collect();
+        // The output's columns settle the order, so `*` may stand for fields that all pass through.
+        let all_pass =
+            self.slots.iter().filter(|slot| slot.is_field()).count() == self.fields.len();
+        let listed = self.slots.iter().filter(|slot| !(all_pass && slot.is_field())).map(item);
+        let items: Vec<_> = all_pass.then(|| "*".to_owned()).into_iter().chain(listed).collect();
         format!("SELECT\n  {}\nFROM input{}", items.join(",\n  "), self.clauses.concat())
     }
 }

@@ -1,5 +1,7 @@
 //! Where a job's records go, and in what shape.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +9,7 @@ use crate::Type;
 use crate::time::EpochUnit;
 
 /// A table, and how records become its rows.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Output {
     /// The target's URL, or `-` for JSON lines on standard output.
@@ -20,11 +22,13 @@ pub struct Output {
     pub sql: Option<String>,
     /// The columns to write. If any are listed, other fields are left out.
     pub columns: Vec<Column>,
+    /// How records meet the rows that are already there.
     pub mode: Mode,
     /// The columns that identify a row. By default, the table's primary key.
     pub key: Vec<String>,
     /// An upsert never replaces a row with one in which this column is less.
     pub newer_by: Option<String>,
+    /// What becomes of a field for which the table has no column.
     pub extra: Option<Extra>,
     /// Whether a missing table is created. It is by default.
     pub create: Option<bool>,
@@ -36,6 +40,15 @@ pub struct Output {
     pub max_tables: Option<usize>,
     /// The schema of `rowfeed_positions` and `rowfeed_rejects`. By default, the table's.
     pub rowfeed_schema: Option<String>,
+}
+
+/// Hides a URL that could hold a password.
+impl fmt::Debug for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let to = self.to.as_deref().map(|to| if to.contains(['@', '=']) { "…" } else { to });
+        let shown = Self { to: to.map(str::to_owned), ..self.clone() };
+        write!(f, "Output {}", serde_json::to_string(&shown).map_err(|_| fmt::Error)?)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -47,8 +47,12 @@ pub fn lower(
         ..FormatOptions::default()
     };
     parser.choose("quotes_in_quoted_fields", &[("ACCEPT_ONLY_RFC4180_ESCAPED", ())])?;
-    parser.choose("line_delimiter_recognized", &[("LF", ()), ("CRLF", ())])?;
-    parser.tuning(&["max_quoted_size_limit"], notes);
+    if let Some(line_end) =
+        parser.node.child("line_delimiter_recognized").filter(|node| !node.is_null())
+    {
+        line_end.position_in(&["LF", "CRLF"])?;
+    }
+    parser.tuning(&["line_delimiter_recognized", "max_quoted_size_limit"], notes);
     Ok(rows)
 }
 

@@ -16,6 +16,7 @@ use super::{plugin_name, sql, unsupported_plugin};
 use crate::document::{Node, Section, quoted};
 
 const DEFAULT_TIME_FORMAT: &str = "%Y-%m-%d %H:%M:%S.%N %z";
+const MAX_COLUMNS: usize = 4096;
 /// The one column of a parser that lists none.
 const RECORD: &str = "record";
 
@@ -24,7 +25,11 @@ pub fn lower(mut parser: Section, job: &mut Job, notes: &mut Vec<String>) -> Res
     let defaults = Reading::new(DEFAULT_TIME_FORMAT);
     let defaults = defaults
         .with(&mut parser, ["default_timestamp_format", "default_timezone", "default_date"])?;
-    let columns = parser.list("columns").iter().map(|node| Declared::read(node, &defaults));
+    let columns = parser.list("columns");
+    if let Some(excess) = columns.get(MAX_COLUMNS) {
+        return Err(excess.error(format!("a parser can have at most {MAX_COLUMNS} columns")));
+    }
+    let columns = columns.iter().map(|node| Declared::read(node, &defaults));
     let mut columns = columns.collect::<Result<Vec<_>>>()?;
     if parser.flag("stop_on_invalid_record")? {
         job.max_rejects = Some(0);
