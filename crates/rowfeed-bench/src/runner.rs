@@ -1,0 +1,179 @@
+//! Prepares a database, times a load into it, and checks what arrived.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
+use std::{fs, iter};
+
+use rowfeed_connectors::postgres::client::{Client, Settings};
+use rowfeed_model::Stop;
+use rowfeed_testkit::events::Encoding;
+use rowfeed_testkit::{Database, Options, Postgres, program};
+use tempfile::TempDir;
+
+use crate::Result;
+use crate::input::Input;
+use crate::measure::{Sample, measure};
+use crate::routes::{Load, Route, Target, Work};
+
+const SQLITE_FILE: &str = "bench.db";
+const FINISHED_WITH_REJECTS: i32 = 3;
+
+/// One run of each side of a route.
+pub struct Pair {
+    pub subject: Sample,
+    pub baseline: Sample,
+}
+
+pub struct Runner {
+    rowfeed: PathBuf,
+    rows: i64,
+    folder: TempDir,
+    database: Database,
+    _server: Postgres,
+}
+
+impl Runner {
+    pub fn new(rowfeed: PathBuf, rows: i64) -> Result<Self> {
+        let folder = tempfile::Builder::new().prefix("rowfeed-bench-").tempdir()?;
+        // A vacuum that one load sets off would be paid for by the next.
+        let settings = &["autovacuum = off"];
+        let server = Postgres::start_with(&Options { fsync: true, settings, ..Options::default() });
+        Ok(Self { rowfeed, rows, folder, database: server.database(), _server: server })
+    }
+
+    pub fn server_version(&self) -> String {
+        self.database.sql("SELECT split_part(current_setting('server_version'), ' ', 1)")
+    }
+
+    pub fn compare(&self, route: &Route) -> Result<Pair> {
+        let (baseline, expected) = self.run(route.target, &route.baseline)?;
+        let (subject, loaded) = self.run(route.target, &route.subject)?;
+        if loaded != expected || loaded.starts_with("0|") {
+            return Err(format!("count and checksum are {loaded}, beside {expected}").into());
+        }
+        Ok(Pair { subject, baseline })
+    }
+
+    /// Gives the load's cost, and the count and checksum of its result.
+    fn run(&self, target: Target, load: &Load) -> Result<(Sample, String)> {
+        let file = self.file(load.input)?;
+        self.prepare(target, load)?;
+        let sample = self.work(target, load, &file)?;
+        if load.rejects {
+            let kept = self.sql(target, "SELECT count(*) FROM rowfeed_rejects")?;
+            let bad = (self.rows + 500) / 1000;
+            if kept != bad.to_string() {
+                return Err(format!("{kept} rejects were kept, of {bad} bad records").into());
+            }
+        }
+        Ok((sample, self.sql(target, &checksum(target, &load.result))?))
+    }
+
+    /// Starts from nothing, so that rowfeed finds no position from the run before.
+    fn prepare(&self, target: Target, load: &Load) -> Result<()> {
+        if target == Target::Sqlite {
+            for suffix in ["", "-wal", "-shm"] {
+                fs::remove_file(self.folder.path().join(format!("{SQLITE_FILE}{suffix}"))).ok();
+            }
+            return self.sql(target, &load.tables).map(drop);
+        }
+        self.sql(
+            target,
+            &format!("DROP SCHEMA public CASCADE; CREATE SCHEMA public; {}", load.tables),
+        )?;
+        if let Some(records) = load.present {
+            self.copy(&self.file(Input(records, Encoding::BinaryCopy))?, None)?;
+            self.sql(target, "VACUUM ANALYZE events")?;
+        }
+        self.sql(target, "CHECKPOINT").map(drop)
+    }
+
+    fn work(&self, target: Target, load: &Load, file: &str) -> Result<Sample> {
+        let url = match target {
+            Target::Postgres => self.database.url(),
+            Target::Sqlite => format!("sqlite://{SQLITE_FILE}"),
+        };
+        let mut command = Command::new(&self.rowfeed);
+        command.env("HOME", self.folder.path());
+        match &load.work {
+            Work::Copy => return self.copy(file, None),
+            Work::CopyToStaging(merge) => return self.copy(file, Some(merge)),
+            Work::Rowfeed(flags) => command.args(["load", file, "--to", &url]).args(flags),
+            Work::Job(job) => {
+                fs::write(self.folder.path().join("job.yml"), job.replace("INPUT", file))?;
+                command.args(["run", "job.yml", "--to", &url, "--table", "events"])
+            }
+            Work::PsqlCopy => {
+                command = self.database.psql();
+                command.args(["--command", &format!(r"\copy events FROM '{file}' CSV HEADER")])
+            }
+            Work::SqliteImport => {
+                command = self.sqlite3();
+                command.arg(format!(".import --csv --skip 1 {file} events"))
+            }
+        };
+        let code = if load.rejects { FINISHED_WITH_REJECTS } else { 0 };
+        measure(&command, self.folder.path(), code)
+    }
+
+    /// Times a binary COPY from memory, from connecting to the commit.
+    fn copy(&self, file: &str, merge: Option<&str>) -> Result<Sample> {
+        let data = fs::read(self.folder.path().join(file))?;
+        let url = format!("{}?sslmode=disable", self.database.url());
+        let settings = Settings::parse_with(&url, |_| None)?;
+        let start = Instant::now();
+        let mut client = Client::connect(&settings, &Stop::default())?;
+        let data = iter::once(data.as_slice());
+        if let Some(merge) = merge {
+            client.defer("BEGIN; CREATE TEMPORARY TABLE staging (LIKE events) ON COMMIT DROP");
+            client.copy_in("COPY staging FROM STDIN BINARY", data)?;
+            client.batch(&format!("{merge}; COMMIT"))?;
+        } else {
+            client.copy_in("COPY events FROM STDIN BINARY", data)?;
+        }
+        Ok(Sample { seconds: start.elapsed().as_secs_f64(), ..Sample::default() })
+    }
+
+    fn file(&self, input: Input) -> Result<String> {
+        input.file(self.folder.path(), self.rows)
+    }
+
+    fn sql(&self, target: Target, sql: &str) -> Result<String> {
+        if target == Target::Postgres {
+            return Ok(self.database.try_sql(sql)?);
+        }
+        let output = self.sqlite3().arg(sql).output()?;
+        if !output.status.success() {
+            return Err(String::from_utf8(output.stderr)?.into());
+        }
+        Ok(String::from_utf8(output.stdout)?.trim_end().to_owned())
+    }
+
+    fn sqlite3(&self) -> Command {
+        let mut sqlite3 = Command::new(program("sqlite3", "sqlite3"));
+        sqlite3.args(["-batch", "-bail", "-init", "/dev/null"]);
+        sqlite3.arg(self.folder.path().join(SQLITE_FILE));
+        sqlite3
+    }
+}
+
+/// A query for the count of `rows` and a digest of their values, whatever their order. It looks
+/// past the differences of type and spelling between two right ways to load the same record.
+fn checksum(target: Target, rows: &str) -> String {
+    match target {
+        Target::Postgres => format!(
+            "SELECT count(*), sum(hashtextextended((id, created_at::timestamptz, user_id, host, \
+             path, status, bytes, latency::float8, cached, agent)::text, 0)) FROM ({rows}) AS r"
+        ),
+        Target::Sqlite => {
+            let values = format!(
+                "SELECT id, strftime('%Y-%m-%d %H:%M:%f', created_at), user_id, host, path, status, \
+                 bytes, printf('%.9f', latency), cached IN (1, 'true'), agent \
+                 FROM ({rows}) ORDER BY id"
+            );
+            let digest = format!("hex(sha3_query('{}'))", values.replace('\'', "''"));
+            format!("SELECT count(*), {digest} FROM ({rows})")
+        }
+    }
+}
