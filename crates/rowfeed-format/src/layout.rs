@@ -24,8 +24,8 @@ pub(crate) trait Syntax {
     fn decode<'a>(&'a self, bytes: &'a [u8], arena: &'a Bump, each: &mut EachRecord<'_, 'a>);
 }
 
-/// What is left uncut at the end of an input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What is left uncut at the end of an input, from most settled to least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tail {
     /// Blank, or an array's closer: do not send it, nor move the position past it.
     Nothing,
@@ -33,7 +33,7 @@ pub enum Tail {
     Closed,
     /// A record that lacks only its line end: later bytes could still lengthen it.
     Open,
-    /// Cut short. Decoding gives a flaw last, after any whole records.
+    /// Cut short. Decoding gives that record as a flaw, and the whole ones before and after it.
     ///
     /// No bytes at all are unfinished too, where they should have closed a JSON array.
     Unfinished,

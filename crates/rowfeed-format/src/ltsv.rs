@@ -70,11 +70,7 @@ impl Syntax for Ltsv {
     }
 
     fn tail(&self, rest: &[u8]) -> Tail {
-        match text::filled_lines(rest).last() {
-            None => Tail::Nothing,
-            Some(line) if line.end == rest.len() => Tail::Open,
-            Some(_) => Tail::Closed,
-        }
+        text::filled_lines(rest).last().map_or(Tail::Nothing, |line| text::line_tail(rest, &line))
     }
 
     fn decode<'a>(&'a self, bytes: &'a [u8], _: &'a Bump, each: &mut EachRecord<'_, 'a>) {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use memchr::{memchr_iter, memchr2, memrchr2};
 use rowfeed_model::Flaw;
 
+use crate::Tail;
+
 /// A byte order mark, which stands inside a file that was joined from several.
 pub const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -32,6 +34,11 @@ pub fn past_line_end(bytes: &[u8], at: usize) -> usize {
 /// The lines that have ended. A final CR does not count, since it may be half of a CRLF.
 pub fn whole_lines(bytes: &[u8]) -> &[u8] {
     &bytes[..line_start(bytes, bytes.len() - usize::from(bytes.ends_with(b"\r")))]
+}
+
+/// What the record on `line` is, if it is the last of `bytes`.
+pub fn line_tail(bytes: &[u8], line: &Range<usize>) -> Tail {
+    if matches!(bytes[line.end..], [] | [b'\r']) { Tail::Open } else { Tail::Closed }
 }
 
 /// The place of each line that is not blank, without its line end.

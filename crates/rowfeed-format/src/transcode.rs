@@ -28,8 +28,8 @@ pub fn transcode(
         return Ok(reader);
     }
     let encoding = named_encoding(options).map_err(io::Error::other)?;
-    let (input, output) = (Vec::new(), io::Cursor::default());
-    Ok(Box::new(Transcoder { reader, stage: Stage::Start(encoding), input, output }))
+    let (input, output) = (vec![0; READ_BYTES], io::Cursor::default());
+    Ok(Box::new(Transcoder { reader, stage: Stage::Start(encoding), input, held: 0, output }))
 }
 
 pub(crate) fn named_encoding(options: &FormatOptions) -> Result<&'static Encoding> {
@@ -52,8 +52,9 @@ enum Stage {
 struct Transcoder {
     reader: Box<dyn Read + Send>,
     stage: Stage,
-    /// At the start, what may become a byte order mark. Later, the last bytes that were decoded.
     input: Vec<u8>,
+    /// How much of `input` is kept: part of a byte order mark, or the last bytes that were decoded.
+    held: usize,
     output: io::Cursor<Vec<u8>>,
 }
 
@@ -77,19 +78,17 @@ impl Read for Transcoder {
 impl Transcoder {
     /// Reads once, and says whether anything came.
     fn refill(&mut self) -> io::Result<bool> {
-        let mut fresh = self.input.len();
-        let wanted = if let Stage::Start(_) = self.stage { 3 } else { READ_BYTES };
-        self.input.resize(fresh + wanted, 0);
-        let count = self.reader.read(&mut self.input[fresh..]);
-        self.input.truncate(fresh + count.as_ref().map_or(0, |count| *count));
-        if count? == 0 {
+        let mut fresh = self.held;
+        self.held += self.reader.read(&mut self.input[fresh..])?;
+        if self.held == fresh {
             return Ok(false);
         }
+        let input = &self.input[..self.held];
         if let Stage::Start(named) = self.stage {
-            if matches!(self.input[..], [0xef | 0xfe | 0xff] | [0xef, 0xbb]) {
+            if matches!(input, [0xef | 0xfe | 0xff] | [0xef, 0xbb]) {
                 return Ok(true);
             }
-            let (encoding, mark) = Encoding::for_bom(&self.input).unwrap_or((named, 0));
+            let (encoding, mark) = Encoding::for_bom(input).unwrap_or((named, 0));
             fresh = mark;
             self.stage = if encoding == UTF_8 {
                 Stage::Passing
@@ -101,10 +100,12 @@ impl Transcoder {
         let output = self.output.get_mut();
         output.clear();
         match &mut self.stage {
-            Stage::Decoding(decoder) => decode(decoder, &self.input, fresh, output),
-            _ => output.extend_from_slice(&self.input[fresh..]),
+            Stage::Decoding(decoder) => decode(decoder, input, fresh, output),
+            _ => output.extend_from_slice(&input[fresh..]),
         }
-        self.input.drain(..self.input.len().saturating_sub(HISTORY_BYTES));
+        let history = self.held.saturating_sub(HISTORY_BYTES)..self.held;
+        self.held = history.len();
+        self.input.copy_within(history, 0);
         Ok(true)
     }
 }

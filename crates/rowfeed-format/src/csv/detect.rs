@@ -6,13 +6,13 @@ use rowfeed_model::job::{Format, FormatOptions};
 use rowfeed_model::{DecimalMark, Error, Result, Spelling, excerpt};
 
 use super::header::{self, Doubt};
-use super::sample::{Line, Sample};
+use super::sample::{Line, NEAR_ROWS, Sample};
 use super::split::{Damage, Delimiter, Dialect};
 use super::{CellStyle, Column, Csv, backslashed};
 use crate::detect::unknown_format;
 use crate::layout::Kind;
 use crate::text::{count_line_ends, line_end, past_line_end};
-use crate::{Head, Layout, MAX_FIELDS, SAMPLE_BYTES};
+use crate::{Head, Layout, MAX_FIELDS};
 
 /// Of those that fit equally well, the last wins.
 const DELIMITERS: [&str; 4] = ["|", ",", ";", "\t"];
@@ -81,12 +81,10 @@ pub fn detect(
     let mut cells = cell_style(&head[start..], &mut dialect, options, &mut notes);
 
     let arena = Bump::new();
-    let sample = Sample::read(head, start, &dialect, SAMPLE_BYTES, &arena);
+    let sample = Sample::read(head, start, &dialect, usize::MAX, &arena);
     let lines = &sample.lines[..];
     let has_header = options.header.unwrap_or(true);
-    let needed = if has_header && extent == Head::Partial { 2 } else { 1 };
-    let is_pending = |line: &Line| extent == Head::Partial && line.damage == Some(Damage::Pending);
-    if lines.len() < needed || lines[..needed].iter().any(is_pending) {
+    if lines.is_empty() || extent == Head::Partial && is_too_early(&sample, has_header) {
         return Ok(None);
     }
     if format.is_none() && !is_table(&sample) {
@@ -141,6 +139,14 @@ pub fn detect(
     Ok(Some(Layout { notes, ..Layout::new(Kind::Csv(csv), &head[..body_start], found) }))
 }
 
+/// Whether the header and a row like it have yet to come, or a quote among them has yet to close.
+fn is_too_early(sample: &Sample, has_header: bool) -> bool {
+    let (lines, width) = (&sample.lines, sample.width());
+    let settled = lines.iter().take_while(|line| line.damage != Some(Damage::Pending));
+    let wide = settled.clone().filter(|line| line.cells.len() == width).count();
+    wide <= usize::from(has_header) && settled.count() < NEAR_ROWS
+}
+
 fn line_number(head: &[u8], line: &Line) -> u64 {
     count_line_ends(&head[..line.span.start]) + 1
 }
@@ -158,11 +164,7 @@ fn best_dialect(head: &[u8], start: usize, options: &FormatOptions) -> Result<Di
     let trials =
         dialects.map(|dialect| (Sample::read(head, start, &dialect, TRIAL_ROWS, &arena), dialect));
     let trials: Vec<_> = trials.collect();
-    let fits = trials.iter().filter_map(|(sample, dialect)| {
-        let is_possible =
-            options.header != Some(false) || options.width.is_none_or(|width| width > 1);
-        Some((sample.fit(dialect).filter(|_| is_possible)?, dialect))
-    });
+    let fits = trials.iter().filter_map(|(sample, dialect)| Some((sample.fit(dialect)?, dialect)));
     if let Some((_, best)) = fits.max_by(|(one, _), (other, _)| one.cmp(other)) {
         return Ok(best.clone());
     }
@@ -215,11 +217,9 @@ fn is_table(sample: &Sample) -> bool {
         return false;
     };
     let (lines, first) = (&sample.lines[top..], &sample.lines[top]);
-    let has_clock = |cell: &str| {
-        cell.as_bytes().windows(3).any(|three| matches!(three, [b'0'..=b'9', b':', b'0'..=b'9']))
-    };
-    let is_message =
-        |cell: &&str| cell.len() > 64 || has_clock(cell) && cell.matches(' ').count() > 1;
+    let is_clock = |three: &[u8]| matches!(three, [b'0'..=b'9', b':', b'0'..=b'9']);
+    let has_clock = first.text.as_bytes().windows(3).any(is_clock);
+    let is_message = |cell: &&str| cell.len() > 100 || has_clock && cell.matches(' ').count() > 1;
     let agreeing = lines.iter().filter(|line| line.cells.len() == width).count();
     let is_regular = width > 1 && top <= agreeing && agreeing * 4 >= lines.len() * 3;
     !first.cells.iter().any(is_message) && (is_regular || header::contrasts(lines))

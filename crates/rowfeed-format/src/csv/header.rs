@@ -8,11 +8,11 @@ use std::collections::{HashMap, HashSet};
 use rowfeed_model::{Spelling, excerpt};
 
 use super::Column;
-use super::sample::{Line, Sample, is_data};
+use super::sample::{Line, NEAR_ROWS, Sample, is_data};
 use crate::record::positional_name;
 
-/// How many rows a title may take, and how many rows below a header are compared with it.
-const NEAR_ROWS: usize = 50;
+/// More lone cells than this are a column of data, unless something else shows them to be a title.
+const MAX_CAPTIONS: usize = 3;
 
 /// Why the row at this index cannot be taken for the header.
 pub enum Doubt {
@@ -60,12 +60,14 @@ fn below_title(lines: &[Line], width: usize) -> Result<usize, Doubt> {
     let is_caption = |row: &Line| row.filled() == 1 && (!is_padded || row.cells[0].contains(' '));
     // `Name`, then `Smith, John`, is one column rather than a title and two.
     let is_prose = line.padded && !is_padded;
+    let heads_table = lines.get(header + 1).is_some_and(|next| next.cells.len() == width);
+    let are_captions = title.len() <= MAX_CAPTIONS && title.iter().all(is_caption);
     if line.set_apart && (contrasts || !is_full(top)) {
         Ok(header)
     } else if is_padded && top.cells[0].is_empty() && top.filled() + 1 == width || is_full(top) {
         // It has the look of a header with some names left blank.
         if contrasts && header == first + 1 { Err(Doubt::Title(first)) } else { Ok(first) }
-    } else if contrasts || title.iter().all(is_caption) && !is_prose {
+    } else if contrasts || are_captions && heads_table && !is_prose {
         Ok(header)
     } else {
         Err(Doubt::Title(first))

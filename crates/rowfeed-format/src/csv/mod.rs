@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::detect::{check, detect};
 use self::split::{Cell, Damage, Dialect, Quoting, Row};
 use crate::layout::Syntax;
-use crate::text::{BOM, Utf8, past_line_end};
+use crate::text::{BOM, Utf8, line_tail, past_line_end};
 use crate::{MAX_FIELDS, Tail, record};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -177,15 +177,10 @@ impl Syntax for Csv {
     }
 
     fn tail(&self, rest: &[u8]) -> Tail {
-        let (mut tail, mut in_quote) = (Tail::Nothing, false);
-        self.records(rest, |row, cells| {
-            // A good last row shows that an open quote above it was a slip, not a field in progress.
-            in_quote |= row.damage == Some(Damage::Pending);
-            tail = match self.check_shape(&rest[row.span.clone()], row.damage, cells) {
-                Err(_) if in_quote => Tail::Unfinished,
-                _ if row.span.end == rest.len() => Tail::Open,
-                _ => Tail::Closed,
-            };
+        let mut tail = Tail::Nothing;
+        self.records(rest, |row, _| {
+            let is_pending = row.damage == Some(Damage::Pending);
+            tail = tail.max(if is_pending { Tail::Unfinished } else { line_tail(rest, &row.span) });
         });
         tail
     }

@@ -7,7 +7,11 @@ use bumpalo::Bump;
 use rowfeed_model::{Spelling, Type, Value, convert};
 
 use super::split::{Damage, Dialect, Quoting};
+use crate::SAMPLE_BYTES;
 use crate::text::past_line_end;
+
+/// How many rows a title may take, and how many rows below a header are compared with it.
+pub const NEAR_ROWS: usize = 50;
 
 /// A row that is not blank.
 pub struct Line<'a> {
@@ -53,7 +57,7 @@ pub struct Fit {
 }
 
 impl<'a> Sample<'a> {
-    /// Reads up to `limit` rows from `at` on.
+    /// Reads up to `limit` rows from `at` on, and no more than it must past [`SAMPLE_BYTES`].
     pub fn read(
         bytes: &'a [u8],
         mut at: usize,
@@ -62,7 +66,7 @@ impl<'a> Sample<'a> {
         arena: &'a Bump,
     ) -> Self {
         let (mut lines, mut cells, mut set_apart) = (Vec::new(), Vec::new(), false);
-        while at < bytes.len() && lines.len() < limit {
+        while at < bytes.len() && lines.len() < if at < SAMPLE_BYTES { limit } else { NEAR_ROWS } {
             let row = dialect.split(bytes, at, &mut cells);
             at = past_line_end(bytes, row.span.end);
             let raw = &bytes[row.span.clone()];
@@ -115,7 +119,8 @@ impl<'a> Sample<'a> {
         let is_split = |line: &&Line| line.cells.len() > 1;
         let table = rows.clone().skip_while(|line| !is_split(line));
         let is_titled = !is_split(&rows.clone().next()?);
-        let (split, all) = (table.clone().filter(is_split).count(), table.clone().count());
+        let split = table.clone().filter(is_split).count();
+        let all = table.clone().filter(|line| line.damage.is_none()).count();
         // Below a single cell, a few split rows are values that hold the delimiter, and so are
         // numbers with a decimal comma.
         let are_values = || {

@@ -176,7 +176,7 @@ fn broken_container(bytes: &[u8], start: usize, in_array: bool) -> (usize, Tail)
                 let goes_on = match first {
                     RECORD_SEPARATOR => false,
                     b'{' | b'[' => deeper && depth > 0 && (spans_lines || last == Some(&b'[')),
-                    b'}' | b']' if spans_lines && !deeper && depth > 0 => {
+                    b'}' | b']' if spans_lines && !deeper && (depth > 0 || first == b'}') => {
                         return (next + 1, Tail::Closed);
                     }
                     b'"' => deeper || depth > 0,

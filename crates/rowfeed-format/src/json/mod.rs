@@ -124,15 +124,15 @@ impl Syntax for Json {
     }
 
     fn tail(&self, rest: &[u8]) -> Tail {
-        let (mut at, mut last) = (0, Tail::Nothing);
+        let (mut at, mut tail) = (0, Tail::Nothing);
         loop {
             let (start, closed) = self.skip_gap(rest, at);
             if start == rest.len() {
                 let lacks_closer = self.in_array && !closed && (start > at || rest.is_empty());
-                return if lacks_closer { Tail::Unfinished } else { last };
+                return if lacks_closer { Tail::Unfinished } else { tail };
             }
             let frame = self.frame(rest, start);
-            (at, last) = (frame.end, frame.tail);
+            (at, tail) = (frame.end, frame.tail.max(tail));
         }
     }
 
