@@ -80,6 +80,10 @@ impl Chunker {
             Tail::Nothing => self.take(0, 0, false),
             Tail::Closed => self.take(length, length, false),
             Tail::Open => self.take(length, length, true),
+            // An array that ends without its closer needs a byte for the reject to stand on.
+            Tail::Unfinished if length == 0 => {
+                Piece { bytes: vec![b'\n'], ..self.take(0, 0, false) }
+            }
             Tail::Unfinished => {
                 let mut settled = 0;
                 self.layout.decode(&self.pending, &Bump::new(), &mut |place, fields| {

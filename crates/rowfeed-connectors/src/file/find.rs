@@ -109,6 +109,15 @@ impl Finder {
 
 const SOURCES: &str = "give paths, globs, folders, or - for standard input";
 
+impl Input {
+    pub fn file(&self) -> Option<&Found> {
+        match self {
+            Self::File(found) => Some(found),
+            Self::Pipe(_) => None,
+        }
+    }
+}
+
 impl Found {
     /// The regular file at a canonical path, if there is one.
     pub fn at(path: &Path) -> Option<Self> {

@@ -192,7 +192,10 @@ impl Ledger {
     fn own(&self, file: &Probed) -> Option<LaneId> {
         let Found { path, stat, .. } = &file.found;
         let starts_alike = |id: &LaneId| self[*id].name.head_hash == file.head_hash;
-        let newest = |id: &LaneId| (self[*id].path() == *path, self[*id].name.generation);
+        let newest = |id: &LaneId| {
+            let lane = &self[*id];
+            (lane.path() == *path, lane.name.generation, lane.furthest().map(|at| at.offset))
+        };
         let same_file =
             listed(self.by_identity.get(&stat.identity)).filter(|&id| self[id].is(stat.identity));
         let same_path = listed(self.by_path.get(path)).filter(|&id| self[id].path() == *path);
@@ -219,7 +222,7 @@ impl Ledger {
             checkpoint.head != file.head_length
                 && checkpoint.offset >= checkpoint.head as u64
                 && probe::hash_of_first(checkpoint.head, head) == Some(lane.name.head_hash)
-                && lane.path() == *path
+                && (lane.path() == *path || lane.is(file.found.stat.identity))
         });
         relatives.sort_by_key(|&id| (self[id].furthest().map(|checkpoint| checkpoint.offset), id));
         relatives.dedup();
@@ -245,6 +248,9 @@ impl Ledger {
                 holder.stat.id() != found.stat.id()
                     && (holder.path == last_path || holder.stat.identity == checkpoint.file)
             });
+            if self[id].fate == Fate::Truncated && answer == Holds::Yes {
+                return Ok(Kinship::Lane(id));
+            }
             let is_in_place = holders
                 .iter()
                 .any(|at| at.path == last_path && at.stat.identity == checkpoint.file);

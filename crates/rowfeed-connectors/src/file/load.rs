@@ -25,10 +25,7 @@ pub fn load(run: &mut Run, mut inputs: Vec<Input>, pipes: &mut [Pipe]) -> Result
         }
         _ => true,
     });
-    let size = |input: &Input| {
-        if let Input::File(found) = input { Some(found.stat.stamp.size) } else { None }
-    };
-    run.total = inputs.iter().map(size).sum();
+    run.total = inputs.iter().map(|input| input.file().map(|found| found.stat.stamp.size)).sum();
     run.progress(0);
 
     let mut group = Group::default();

@@ -17,7 +17,6 @@ mod probe;
 mod reader;
 mod run;
 mod siblings;
-mod tail;
 
 use std::path::Path;
 

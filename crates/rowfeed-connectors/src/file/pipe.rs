@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
-use rowfeed_format::{Head, SAMPLE_BYTES, Tail};
+use rowfeed_format::{Head, SAMPLE_BYTES};
 use rowfeed_model::job::{FormatOptions, Job};
 use rowfeed_model::source::{Chunk, Feed, PASSING_LANE, Position};
 use rowfeed_model::{Error, Result, Stop};
@@ -96,7 +96,8 @@ impl Pipe {
         let least =
             positions.iter().flatten().map(|at| at.as_ref().map_or(0, |at| at.offset)).min();
         self.confirm(least.unwrap_or(0));
-        self.unconfirmed.iter().try_for_each(|chunk| feed.send(chunk.clone()))
+        self.unconfirmed.iter().try_for_each(|chunk| feed.send(chunk.clone()))?;
+        self.send_whole(feed)
     }
 
     /// Waits up to `patience` for bytes and, once some have come, sends a chunk soon after.
@@ -107,14 +108,16 @@ impl Pipe {
             return Ok(false);
         }
         let read = self.gather(patience, run.format)?;
-        if read > 0 {
-            run.progress(read as u64);
+        if read == 0 && self.end.is_none() {
+            return Ok(false);
         }
-        if self.chunker.is_none() && (read > 0 || self.end.is_some()) {
+        run.progress(read as u64);
+        if self.chunker.is_none() {
             self.detect(run)?;
         }
-        self.send_whole(run.feed, read > 0 || self.end.is_some())?;
-        let Some(end) = self.end.clone() else { return Ok(read > 0) };
+        self.send_whole(run.feed)?;
+        let Some(end) = self.end.clone() else { return Ok(true) };
+        self.is_done = true;
         match (&mut self.chunker, end) {
             (Some(chunker), Ok(())) => {
                 let piece = chunker.flush();
@@ -124,7 +127,6 @@ impl Pipe {
             (Some(chunker), Err(error)) => return Err(chunker.locate(error)),
             (None, Err(error)) => return Err(chunker::at_start(error, &self.name)),
         }
-        self.is_done = true;
         Ok(true)
     }
 
@@ -190,14 +192,8 @@ impl Pipe {
         Ok(())
     }
 
-    fn send_whole(&mut self, feed: &mut dyn Feed, has_news: bool) -> Result<()> {
-        while let Some(chunker) = self.chunker.as_mut().filter(|_| has_news) {
-            let Some(piece) = chunker
-                .cut()?
-                .or_else(|| matches!(chunker.tail(), Tail::Closed).then(|| chunker.flush()))
-            else {
-                break;
-            };
+    fn send_whole(&mut self, feed: &mut dyn Feed) -> Result<()> {
+        while let Some(piece) = self.chunker.as_mut().map_or(Ok(None), Chunker::cut)? {
             self.send(piece, feed)?;
         }
         Ok(())

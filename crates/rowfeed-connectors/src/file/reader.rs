@@ -99,7 +99,10 @@ impl Reader {
 
         chunker.pending = pending;
         let checkpoint = Checkpoint {
-            head: file.head_length,
+            head: stored
+                .last()
+                .filter(|_| lane.name.head_hash != file.head_hash)
+                .map_or(file.head_length, |stored| stored.head),
             file: content.stat.identity,
             moved_to: (found.path != lane.name.path).then(|| lane::escape(&found.path)),
             open,

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use rowfeed_model::Result;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::checkpoint::Stat;
-use super::find::Found;
-use super::ledger::LaneId;
-use super::probe::Probed;
-use super::reader::{Filled, Reader};
-use super::run::Run;
-use super::{siblings, unreadable};
+use crate::file::checkpoint::Stat;
+use crate::file::find::Found;
+use crate::file::ledger::LaneId;
+use crate::file::probe::Probed;
+use crate::file::reader::{Filled, Reader};
+use crate::file::run::Run;
+use crate::file::{siblings, unreadable};
 
 /// How long a file that was rotated away is watched after its last change: its writer may not
 /// have reopened the path yet.
@@ -31,8 +31,8 @@ pub struct Tail {
     pub behind: bool,
     /// Whether the job's paths no longer lead to it.
     pub leaving: bool,
-    /// Whether its path has been seen without a file.
-    pub was_missed: bool,
+    /// Whether its path has been seen without a file, or with an empty one.
+    pub was_vacant: bool,
     pub changed_at: Instant,
     compressed: bool,
     guard: Guard,
@@ -70,7 +70,7 @@ impl Tail {
             reader,
             behind: true,
             leaving,
-            was_missed: false,
+            was_vacant: false,
             changed_at: Instant::now(),
             compressed,
             guard,
@@ -82,13 +82,13 @@ impl Tail {
         let metadata =
             self.reader.file().metadata().map_err(|cause| unreadable(&self.found.name, &cause))?;
         let stamp = Stat::of(&metadata).stamp;
-        let is_unchanged = !self.behind && stamp == self.found.stat.stamp;
-        if is_unchanged || run.feed.is_lost(&self.reader.chunker.origin.lane) {
+        let is_lost = || run.feed.is_lost(&self.reader.chunker.origin.lane);
+        if (!self.behind && stamp == self.found.stat.stamp) || is_lost() {
             self.behind = false;
             if !self.leaving || self.changed_at.elapsed() < DRAIN {
                 return Ok(Polled::Unchanged);
             }
-            if is_unchanged && !run.feed.is_lost(&self.reader.chunker.origin.lane) {
+            if !is_lost() {
                 self.reader.send_rest(run.feed)?;
             }
             return Ok(Polled::Done);
@@ -118,6 +118,29 @@ impl Tail {
             return Ok(Polled::Done);
         }
         Ok(if read > 0 || was_behind { Polled::Read } else { Polled::Touched })
+    }
+
+    /// Takes note of where a scan found it, if anywhere.
+    pub fn locate(&mut self, found: Option<&Found>) {
+        if self.leaving != found.is_none() || found.is_some_and(|now| now.path != self.found.path) {
+            (self.leaving, self.changed_at) = (found.is_none(), Instant::now());
+        }
+        match found {
+            Some(found) => self.found.path.clone_from(&found.path),
+            None => {
+                self.was_vacant |=
+                    Found::at(&self.found.path).is_none_or(|now| now.stat.stamp.size == 0)
+            }
+        }
+    }
+
+    pub fn is_caught_up(&self) -> bool {
+        !self.behind
+            && self
+                .reader
+                .file()
+                .metadata()
+                .is_ok_and(|metadata| metadata.len() <= self.reader.cursor)
     }
 
     /// Whether it lives on under no name, or only as an editor's backup.
