@@ -78,23 +78,16 @@ impl Part {
     #[inline]
     fn render<'a>(&'a self, scope: &Scope<'_, 'a>) -> Result<&'a str, Flaw> {
         let named = |flaw: Flaw| Flaw::new(format!("{}: {}", self.written, flaw.reason()));
-        let lack = match scope.present(&self.expr).map_err(named)? {
+        let value = scope.present(&self.expr).map_err(named)?;
+        let lack = match value.map(|value| scope.context.scalar(value)) {
             None => "absent",
-            Some(Value::Null | Value::Json("null")) => "NULL",
-            Some(value @ Value::Json(_)) => {
-                return self.filled(scope.context.text(scope.context.scalar(value))?);
-            }
-            Some(value) => return self.filled(scope.context.text(value).map_err(named)?),
+            Some(Value::Null) => "NULL",
+            Some(value) => match scope.context.text(value).map_err(named)? {
+                "" => "empty",
+                text => return Ok(text),
+            },
         };
-        Err(self.lacking(lack))
-    }
-
-    fn filled<'a>(&self, text: &'a str) -> Result<&'a str, Flaw> {
-        if text.is_empty() { Err(self.lacking("empty")) } else { Ok(text) }
-    }
-
-    fn lacking(&self, lack: &str) -> Flaw {
-        Flaw::new(format!("{} is {lack}", self.written))
+        Err(Flaw::new(format!("{} is {lack}", self.written)))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::ops::{append, json};
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new(&["to_json", "to_jsonb"], 1..=1, JSON, |args| {
-        to_text(args.value(0), args.context.arena).map(Value::Json)
+        to_text(args.context.for_json(args.value(0))?, args.context.arena).map(Value::Json)
     }),
     Function::new(&["json_build_object", "jsonb_build_object"], 0..=MANY, JSON, build_object)
         .taking_null(),
@@ -40,7 +40,7 @@ impl<'a> Args<'_, 'a> {
             append(out, "[")?;
             for (index, element) in elements.enumerate() {
                 append(out, if index == 0 { "" } else { "," })?;
-                write(element?, out)?;
+                write(self.context.for_json(element?)?, out)?;
             }
             append(out, "]")
         });
@@ -61,7 +61,7 @@ fn build_object<'a>(args: &Args<'_, 'a>) -> Outcome<Value<'a>> {
             append(out, if index == 0 { "" } else { "," })?;
             write_string(args.context.text(key)?, out);
             append(out, ":")?;
-            write(value, out)?;
+            write(args.context.for_json(value)?, out)?;
         }
         append(out, "}")
     });

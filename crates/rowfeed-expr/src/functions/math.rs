@@ -76,7 +76,7 @@ fn round<'a>(
             return Ok(Value::Float(on_float(number)));
         }
         (Number::Float(number), _) if number.is_finite() => {
-            Exact::Digits(decimal::from_float(number, arena))
+            Exact::Digits(decimal::from_float(number, arena)?)
         }
         _ => return Ok(number.value()),
     };

@@ -19,6 +19,7 @@ use rowfeed_model::{Error, Flaw, Type, Value};
 pub use interval::ADD_INTERVAL;
 pub use pattern::{ILIKE, LIKE, SUBSTRING_MATCHING};
 pub use text::JOIN;
+pub use time::EPOCH_OF_DIFFERENCE;
 
 use crate::Outcome;
 use crate::ops::Context;

@@ -7,7 +7,7 @@ use rowfeed_model::{Flaw, Type, Value};
 use super::{Args, DATE, FLOAT, Function, INSTANT, INT, Prepared, VARIES, choose, prepared};
 use crate::Outcome;
 use crate::ops::coerce::{Number, Time, time_out_of_range};
-use crate::ops::decimal;
+use crate::ops::{Arithmetic, Context, decimal};
 
 pub static FUNCTIONS: &[Function] = &[
     Function::new(&["now", "current_timestamp"], 0..=0, INSTANT, |_| {
@@ -26,16 +26,36 @@ pub static FUNCTIONS: &[Function] = &[
     Function::staged(&["date_trunc"], 2..=3, VARIES, &[0, 2], date_trunc),
     Function::staged(&["extract"], 2..=2, VARIES, &[0], |args| {
         let part = choose("part of a time", args.text(0)?, PARTS)?;
-        prepared(move |args| Ok(part.of(args)?.map_or(Value::Null, Value::Decimal)))
+        prepared(move |args| {
+            Ok(part.of(args.time(1)?, args.context)?.map_or(Value::Null, Value::Decimal))
+        })
     }),
     Function::staged(&["date_part"], 2..=2, FLOAT, &[0], |args| {
         let part = choose("part of a time", args.text(0)?, PARTS)?;
-        prepared(move |args| match part.of(args)? {
+        prepared(move |args| match part.of(args.time(1)?, args.context)? {
             Some(digits) => Number::Decimal(digits).float().map(Value::Float),
             None => Ok(Value::Null),
         })
     }),
 ];
+
+/// `extract(epoch FROM a - b)`. It is one function, since an interval is not a value.
+pub static EPOCH_OF_DIFFERENCE: Function = Function::new(&["extract"], 2..=2, VARIES, |args| {
+    let (context, zone) = (args.context, args.context.zone);
+    let (a, b) = match (args.time(0)?, context.spelled_time(args.value(1))) {
+        (_, None) => {
+            let earlier = Arithmetic::Subtract.apply(args.value(0), args.value(1), context)?;
+            return Ok(Part::Epoch
+                .of(context.time(earlier)?, context)?
+                .map_or(Value::Null, Value::Decimal));
+        }
+        (a, Some(b)) => a.beside(b, zone)?,
+    };
+    if !a.is_finite() || !b.is_finite() {
+        return Err(Flaw::new("infinite times have no difference"));
+    }
+    with_fraction(a.as_nanos() - b.as_nanos(), 6, context).map(Value::Decimal)
+});
 
 fn make_date<'a>(args: &Args<'_, 'a>) -> Outcome<Value<'a>> {
     let (year, month, day) = (args.integer(0)?, args.integer(1)?, args.integer(2)?);
@@ -198,27 +218,32 @@ const PARTS: &[(&str, Part)] = &[
 ];
 
 impl Part {
-    /// This part of the second argument, as a decimal.
-    fn of<'a>(self, args: &Args<'_, 'a>) -> Outcome<Option<&'a str>> {
-        let (time, arena) = (args.time(1)?, args.context.arena);
-        let wall = time.wall(args.context.zone)?;
-        let fraction = |nanos: i128, places| match nanos % 1000 {
-            0 => decimal::from_units(nanos / 1000, places, arena),
-            _ => decimal::from_units(nanos, places + 3, arena),
-        };
+    /// This part of `time`, as a decimal.
+    fn of(self, time: Time, context: Context<'_>) -> Outcome<Option<&str>> {
+        let (wall, arena) = (time.wall(context.zone)?, context.arena);
         match (self, time) {
             (Self::Epoch, _) if !wall.is_finite() => {
                 Ok(if wall.seconds < 0 { "-Infinity" } else { "Infinity" })
             }
             _ if !wall.is_finite() => return Ok(None),
             (Self::Epoch, Time::Date(_)) => decimal::from_units(wall.seconds.into(), 0, arena),
-            (Self::Epoch, Time::Wall(time) | Time::Instant(time)) => fraction(time.as_nanos(), 6),
+            (Self::Epoch, Time::Wall(time) | Time::Instant(time)) => {
+                with_fraction(time.as_nanos(), 6, context)
+            }
             (Self::Seconds(places), _) => {
-                fraction(wall.as_nanos().rem_euclid(60_000_000_000), places)
+                with_fraction(wall.as_nanos().rem_euclid(60_000_000_000), places, context)
             }
             (Self::Whole(part), _) => decimal::from_units(part(wall).into(), 0, arena),
         }
         .map(Some)
+    }
+}
+
+/// Microseconds with `places` of their digits after the point, and nanoseconds only if there are any.
+fn with_fraction(nanos: i128, places: i64, context: Context<'_>) -> Outcome<&str> {
+    match nanos % 1000 {
+        0 => decimal::from_units(nanos / 1000, places, context.arena),
+        _ => decimal::from_units(nanos, places + 3, context.arena),
     }
 }
 

@@ -67,7 +67,7 @@ impl Arithmetic {
                 let result = self.on_floats(a.float()?, b.float()?)?;
                 Ok(match (a, b) {
                     (Number::Float(_), _) | (_, Number::Float(_)) => Value::Float(result),
-                    _ => Value::Decimal(decimal::from_float(result, context.arena)),
+                    _ => Value::Decimal(decimal::from_float(result, context.arena)?),
                 })
             }
         }

@@ -54,6 +54,16 @@ impl Time {
         }
     }
 
+    /// Two times on one scale: as moments if either is one, and else on the wall clock.
+    pub fn beside(self, other: Self, zone: &Zone) -> Outcome<(Timestamp, Timestamp)> {
+        match (self, other) {
+            (Self::Instant(_), _) | (_, Self::Instant(_)) => {
+                Ok((self.instant(zone)?, other.instant(zone)?))
+            }
+            _ => Ok((self.wall(zone)?, other.wall(zone)?)),
+        }
+    }
+
     /// What a clock in `zone` shows.
     pub fn wall(self, zone: &Zone) -> Outcome<Timestamp> {
         match self {
@@ -79,30 +89,33 @@ pub fn is_number(value: Value) -> bool {
 impl<'a> Context<'a> {
     #[inline]
     pub fn number(self, value: Value<'a>) -> Outcome<Number<'a>> {
-        match value {
-            Value::Int(number) => Ok(Number::Int(number)),
-            Value::Decimal(digits) => Ok(Number::Decimal(digits)),
-            Value::Float(number) => Ok(Number::Float(number)),
-            _ => self.spelled_number(value).ok_or_else(|| self.mismatch(value, "a number")),
-        }
+        self.spelled_number(value).ok_or_else(|| self.mismatch(value, "a number"))
     }
 
+    #[inline]
     pub fn spelled_number(self, value: Value<'a>) -> Option<Number<'a>> {
-        match self.scalar(value) {
+        match value {
             Value::Int(number) => Some(Number::Int(number)),
             Value::Decimal(digits) => Some(Number::Decimal(digits)),
             Value::Float(number) => Some(Number::Float(number)),
-            value @ (Value::Text(text) | Value::Untyped(text, _)) => {
-                if let Ok(number) = text.parse() {
-                    return Some(Number::Int(number));
-                }
-                match Conversion::to(Type::DECIMAL).apply(value, self.arena).ok()? {
-                    Value::Decimal(digits) => {
-                        Some(digits.parse().map_or(Number::Decimal(digits), Number::Int))
-                    }
-                    _ => None,
-                }
+            Value::Text(_) | Value::Untyped(..) | Value::Json(_) => {
+                self.read_number(self.scalar(value))
             }
+            _ => None,
+        }
+    }
+
+    fn read_number(self, value: Value<'a>) -> Option<Number<'a>> {
+        match convert::resolve(value, self.arena) {
+            Value::Int(number) => Some(Number::Int(number)),
+            Value::Decimal(digits) => Some(Number::Decimal(digits)),
+            // Text, and cells that inference leaves as text, such as `007`.
+            Value::Text(_) => match Conversion::to(Type::DECIMAL).apply(value, self.arena).ok()? {
+                Value::Decimal(digits) => {
+                    Some(digits.parse().map_or(Number::Decimal(digits), Number::Int))
+                }
+                _ => None,
+            },
             _ => None,
         }
     }

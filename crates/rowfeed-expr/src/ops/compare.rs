@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 use rowfeed_model::convert::{self, Conversion};
 use rowfeed_model::{Flaw, Type, Value};
 
-use super::coerce::{Number, Time, is_number, is_time};
+use super::coerce::{Number, is_number, is_time};
 use super::{Context, decimal, json};
 use crate::Outcome;
 
@@ -65,7 +65,7 @@ pub fn order<'a>(a: Value<'a>, b: Value<'a>, context: Context<'a>) -> Outcome<Or
             }
         }
         _ if is_time(a) || is_time(b) => match (context.spelled_time(a), context.spelled_time(b)) {
-            (Some(a), Some(b)) => Some(order_times(a, b, context)?),
+            (Some(a), Some(b)) => Some(a.beside(b, context.zone).map(|(a, b)| a.cmp(&b))?),
             _ => None,
         },
         // Two cells are numbers or times if both spell one, and text otherwise.
@@ -111,14 +111,4 @@ fn order_numbers(a: Number, b: Number) -> Outcome<Ordering> {
     // As in PostgreSQL, NaN equals itself and is above every number.
     let (a, b) = (a.float()?, b.float()?);
     Ok(a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())))
-}
-
-fn order_times(a: Time, b: Time, context: Context) -> Outcome<Ordering> {
-    let zone = context.zone;
-    match (a, b) {
-        (Time::Instant(_), _) | (_, Time::Instant(_)) => {
-            Ok(a.instant(zone)?.cmp(&b.instant(zone)?))
-        }
-        _ => Ok(a.wall(zone)?.cmp(&b.wall(zone)?)),
-    }
 }

@@ -9,7 +9,7 @@ use bigdecimal::num_bigint::BigInt;
 use bigdecimal::num_traits::{CheckedAdd, CheckedMul, CheckedSub, Signed, checked_pow};
 use bumpalo::Bump;
 use bumpalo::collections::String as ArenaString;
-use rowfeed_model::{Flaw, excerpt};
+use rowfeed_model::{Flaw, Value, convert, excerpt};
 
 use super::Arithmetic;
 use crate::Outcome;
@@ -45,12 +45,8 @@ pub fn special(digits: &str) -> Option<f64> {
 }
 
 /// The shortest digits that read back as this float.
-pub fn from_float(number: f64, arena: &Bump) -> &str {
-    match number {
-        f64::INFINITY => "Infinity",
-        f64::NEG_INFINITY => "-Infinity",
-        _ => bumpalo::format!(in arena, "{}", number).into_bump_str(),
-    }
+pub fn from_float(number: f64, arena: &Bump) -> Outcome<&str> {
+    plain(convert::text(Value::Float(number), arena)?, arena)
 }
 
 /// Runs a generic body on `i128` and, if that overflows, on big integers.

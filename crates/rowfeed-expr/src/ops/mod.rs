@@ -1,4 +1,4 @@
-//! What operators do to values. Nothing here knows the tree or a syntax.
+//! What operators do to values. Nothing here knows a syntax.
 
 mod arithmetic;
 mod cast;

@@ -61,32 +61,59 @@ impl<'a> Context<'a> {
     fn spell(self, value: Value<'a>) -> Outcome<&'a str> {
         match value {
             Value::Decimal(digits) => decimal::plain(digits, self.arena),
-            Value::Float(number) => Ok(self.float_text(number)),
-            Value::Instant(instant) if instant.is_finite() => self.instant_text(instant),
+            Value::Float(number) => self.float_text(number),
+            Value::Instant(instant) => self.instant_text(instant, b' '),
             _ => convert::text(value, self.arena),
         }
     }
 
-    fn float_text(self, number: f64) -> &'a str {
+    fn float_text(self, number: f64) -> Outcome<&'a str> {
+        let plain = decimal::from_float(number, self.arena)?;
         if !number.is_finite() || number == 0.0 || (1e-4..1e15).contains(&number.abs()) {
-            return decimal::from_float(number, self.arena);
+            return Ok(plain);
         }
-        let scientific = bumpalo::format!(in self.arena, "{:e}", number).into_bump_str();
-        let (digits, exponent) = scientific.split_once('e').unwrap_or((scientific, "0"));
-        let (sign, exponent) =
-            exponent.strip_prefix('-').map_or(('+', exponent), |rest| ('-', rest));
-        bumpalo::format!(in self.arena, "{}e{}{:0>2}", digits, sign, exponent).into_bump_str()
+        let (sign, magnitude) = plain.split_at(usize::from(number < 0.0));
+        let (digits, exponent) = match magnitude.strip_prefix("0.") {
+            Some(fraction) => {
+                let digits = fraction.trim_start_matches('0');
+                (digits, digits.len() as i64 - fraction.len() as i64 - 1)
+            }
+            None => (magnitude, magnitude.find('.').unwrap_or(magnitude.len()) as i64 - 1),
+        };
+        self.build(|out| {
+            append(out, sign)?;
+            for (index, digit) in
+                digits.trim_end_matches('0').bytes().filter(u8::is_ascii_digit).enumerate()
+            {
+                out.extend((index == 1).then_some(b'.').into_iter().chain([digit]));
+            }
+            write!(out, "e{exponent:+03}").map_err(|error| Flaw::new(error.to_string()))
+        })
     }
 
-    fn instant_text(self, instant: Timestamp) -> Outcome<&'a str> {
-        let wall = Time::Instant(instant).wall(self.zone)?;
-        let offset = wall.seconds - instant.seconds;
-        let (sign, offset) = (if offset < 0 { '-' } else { '+' }, offset.abs());
-        let (hours, minutes, seconds) = (offset / 3600, offset / 60 % 60, offset % 60);
+    /// The value as it goes into JSON: a number has no exponent, and a time is in ISO 8601.
+    pub fn for_json(self, value: Value<'a>) -> Outcome<Value<'a>> {
+        match value {
+            Value::Decimal(digits) => decimal::plain(digits, self.arena).map(Value::Decimal),
+            Value::Timestamp(wall) => self.time_text(wall, None, b'T').map(Value::Text),
+            Value::Instant(instant) => self.instant_text(instant, b'T').map(Value::Text),
+            _ => Ok(value),
+        }
+    }
+
+    fn instant_text(self, instant: Timestamp, separator: u8) -> Outcome<&'a str> {
+        let offset = instant.is_finite().then(|| self.zone.offset(instant));
+        self.time_text(Time::Instant(instant).wall(self.zone)?, offset, separator)
+    }
+
+    fn time_text(self, wall: Timestamp, offset: Option<i32>, separator: u8) -> Outcome<&'a str> {
         self.build(|out| {
-            wall.write(b' ', out);
+            wall.write(separator, out);
+            let Some(offset) = offset else { return Ok(()) };
+            let (sign, offset) = (if offset < 0 { '-' } else { '+' }, offset.abs());
+            let (hours, minutes, seconds) = (offset / 3600, offset / 60 % 60, offset % 60);
             match (minutes, seconds) {
-                (0, 0) => write!(out, "{sign}{hours:02}"),
+                (0, 0) if separator == b' ' => write!(out, "{sign}{hours:02}"),
                 (_, 0) => write!(out, "{sign}{hours:02}:{minutes:02}"),
                 _ => write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}"),
             }

@@ -11,8 +11,7 @@ use super::dialect::Syntax;
 use super::lower::{Interval, Lowering, string_literal, text_node, unparenthesized};
 use super::reference::trim_function;
 use super::source::{Checked, Mistake};
-use crate::functions::{self, Call, Function, MANY, SUBSTRING_MATCHING};
-use crate::ops::Arithmetic;
+use crate::functions::{self, Call, EPOCH_OF_DIFFERENCE, Function, MANY, SUBSTRING_MATCHING};
 use crate::tree::Expr;
 
 /// Written as calls, but nodes of their own.
@@ -172,22 +171,15 @@ impl Lowering<'_> {
         Ok(Expr::Call(Box::new(call)))
     }
 
-    /// Intervals are not values, so the seconds between two times are the difference of their epochs.
     fn extract(&mut self, part: &str, time: &ast::Expr, source: &ast::Expr) -> Checked<Expr> {
-        let mut extract = |time| {
-            let call = self.named("extract", [&text_node(part), time], source)?;
-            self.fold(call, source)
-        };
         match unparenthesized(time) {
             ast::Expr::BinaryOp { left, op: BinaryOperator::Minus, right }
                 if part.eq_ignore_ascii_case("epoch") && Interval::of(right).is_none() =>
             {
-                Ok(Expr::Arithmetic(
-                    Arithmetic::Subtract,
-                    Box::new([extract(left)?, extract(right)?]),
-                ))
+                let args = self.list([&**left, right])?;
+                self.call(&EPOCH_OF_DIFFERENCE, args, source)
             }
-            _ => extract(time),
+            _ => self.named("extract", [&text_node(part), time], source),
         }
     }
 

@@ -15,6 +15,12 @@ pub enum Syntax {
 
 const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
 
+/// Words that name a field only in quotes. Otherwise `SELECT a + FROM input` would be a valid query.
+const CONNECTIVES: [Keyword; 9] = {
+    use Keyword::{AND, AS, ELSE, END, FROM, OR, THEN, WHEN, WHERE};
+    [AND, AS, ELSE, END, FROM, OR, THEN, WHEN, WHERE]
+};
+
 fn is_arrow(token: &Token) -> bool {
     matches!(token, Token::Arrow | Token::LongArrow | Token::HashArrow | Token::HashLongArrow)
 }
@@ -31,8 +37,8 @@ impl Syntax {
 }
 
 fn follows(parser: &Parser, wanted: fn(&Token) -> bool) -> bool {
-    let earlier = (0..parser.index()).rev().map(|index| &parser.token_at(index).token);
-    earlier.into_iter().find(|token| !matches!(token, Token::Whitespace(_))).is_some_and(wanted)
+    let mut earlier = (0..parser.index()).rev().map(|index| &parser.token_at(index).token);
+    earlier.find(|token| !matches!(token, Token::Whitespace(_))).is_some_and(wanted)
 }
 
 /// A filter is a plain call, even if SQL gives its name a syntax of its own.
@@ -57,9 +63,9 @@ impl Dialect for Syntax {
         c == '`' || (c == '"' && *self == Self::Query)
     }
 
-    /// Records have fields called `interval`, `trim` and `exists`.
-    fn is_reserved_for_identifier(&self, _: Keyword) -> bool {
-        false
+    /// Records have fields called `trim` and `exists`.
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        matches!(keyword, Keyword::CASE | Keyword::NOT)
     }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {
@@ -80,13 +86,21 @@ impl Dialect for Syntax {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        match parser.peek_token_ref().token {
-            Token::Minus => Some(self.negation(parser)),
+        let [next, after] = parser.peek_tokens_ref().map(|token| &token.token);
+        let is_value = matches!(after, Token::SingleQuotedString(_) | Token::Number(..));
+        Some(match next {
+            Token::Minus => self.negation(parser),
             _ if *self == Self::Template && follows(parser, |token| *token == Token::Pipe) => {
-                Some(filter(parser))
+                filter(parser)
             }
-            _ => None,
-        }
+            Token::Word(word) if CONNECTIVES.contains(&word.keyword) => {
+                parser.expected("an expression", parser.peek_token())
+            }
+            Token::Word(word) if word.keyword == Keyword::INTERVAL && !is_value => {
+                parser.parse_identifier().map(Expr::Identifier)
+            }
+            _ => return None,
+        })
     }
 
     fn allow_extract_custom(&self) -> bool {

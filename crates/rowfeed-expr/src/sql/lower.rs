@@ -47,7 +47,7 @@ impl<'z> Lowering<'z> {
         sources.into_iter().map(|source| self.expr(source)).collect()
     }
 
-    pub fn fold(&self, expr: Expr, source: &ast::Expr) -> Checked<Expr> {
+    fn fold(&self, expr: Expr, source: &ast::Expr) -> Checked<Expr> {
         expr.folded(self.zone).map_err(|flaw| Mistake::new(source.span(), flaw.reason()))
     }
 
@@ -151,7 +151,10 @@ impl<'z> Lowering<'z> {
             (UnaryOperator::Minus, _) => -1,
             (UnaryOperator::Plus, _) => 1,
             _ => {
-                return Err(Mistake::unsupported(source.span(), format!("the operator {operator}")));
+                return Err(Mistake::unsupported(
+                    source.span(),
+                    format!("the operator {operator}"),
+                ));
             }
         };
         Ok(times(self.expr(operand)?, factor))
@@ -204,7 +207,10 @@ impl<'z> Lowering<'z> {
             }
             Op::BitwiseOr if self.syntax == Syntax::Template => self.filter(a, b)?,
             _ => {
-                return Err(Mistake::unsupported(source.span(), format!("the operator {operator}")));
+                return Err(Mistake::unsupported(
+                    source.span(),
+                    format!("the operator {operator}"),
+                ));
             }
         })
     }

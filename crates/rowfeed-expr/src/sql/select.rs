@@ -21,13 +21,10 @@ const MAX_UNNESTS_IN_FROM: usize = 16;
 pub fn query(parser: &mut Parser, zone: &Zone) -> Checked<Query> {
     refuse_clause(parser)?;
     parser.expect_keyword_is(Keyword::SELECT)?;
-    refuse_clause(parser)?;
-    let items = parser.parse_comma_separated(|parser| {
-        if parser.peek_keyword(Keyword::FROM) {
-            return parser.expected("an expression", parser.peek_token());
-        }
-        parser.parse_select_item()
-    })?;
+    if parser.peek_keyword(Keyword::DISTINCT) {
+        return Err(Mistake::beyond_one_record(parser.peek_token_ref().span, "DISTINCT"));
+    }
+    let items = parser.parse_comma_separated(Parser::parse_select_item)?;
 
     let mut lowering = Lowering::new(Syntax::Query, zone);
     let crossed =
@@ -64,11 +61,7 @@ pub fn query(parser: &mut Parser, zone: &Zone) -> Checked<Query> {
 fn refuse_clause(parser: &Parser) -> Checked<()> {
     let next = parser.peek_token_ref();
     let Token::Word(word) = &next.token else { return Ok(()) };
-    let opens_list = parser.get_current_token().token.to_string().eq_ignore_ascii_case("select");
     let clause = match word.keyword {
-        Keyword::DISTINCT => "DISTINCT",
-        // The first output may be a field called `offset`, or a call of `left`.
-        _ if opens_list && parser.index() > 0 => return Ok(()),
         Keyword::GROUP => "GROUP BY",
         Keyword::ORDER => "ORDER BY",
         Keyword::JOIN
@@ -176,7 +169,9 @@ impl SelectList<'_> {
                 return self.add_star(options);
             }
             _ => {
-                return Err(Mistake::unsupported(item.span(), item).remedy("name each nested field"));
+                return Err(
+                    Mistake::unsupported(item.span(), item).remedy("name each nested field")
+                );
             }
         };
         let output = self.output(expr, name)?;

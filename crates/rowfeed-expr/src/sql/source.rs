@@ -11,7 +11,7 @@ use super::dialect::Syntax;
 use crate::tree::MAX_DEPTH;
 
 /// Values and commas are not counted, so a list may be long.
-const MAX_TOKENS: usize = 20_000;
+const MAX_TOKENS: usize = 10_000;
 
 /// What is wrong with the text, and where.
 pub struct Mistake {
