@@ -1,0 +1,21 @@
+//! Runs a job: from a source's chunks to committed rows, rejects and positions.
+//!
+//! - `shape` turns a chunk into encoded rows. It does no I/O, and runs on any core.
+//! - `store` is everything that happens in a database.
+//! - `run` joins the two with threads, and decides when to commit and when to start over.
+//! - `inspect` rehearses a job without writing, and `kept` works on what jobs have stored.
+
+mod counts;
+mod inspect;
+mod kept;
+mod pipeline;
+mod run;
+mod shape;
+mod store;
+
+pub use counts::Counts;
+pub use inspect::{Finding, Rehearsal, RehearsedTable, Sample};
+pub use kept::{Amendments, Kept, LanePosition, Selection};
+pub use pipeline::{OpenTarget, Pipeline};
+pub use run::{Event, Observer, Outcome, OutputSummary};
+pub use store::ledger::Reject;

@@ -56,9 +56,16 @@ pub fn read(path: &Path, overrides: &Overrides) -> Result<Imported> {
 /// Translates a job file into a native one that is safe to share: references to the environment
 /// stay references, and passwords are left out.
 pub fn convert(path: &Path, overrides: &Overrides) -> Result<Converted> {
-    let Imported { mut job, kind, mut notes } = import(path, overrides, Environment::Keep)?;
+    let Imported { job, kind, notes } = import(path, overrides, Environment::Keep)?;
+    let shared = share(job)?;
+    Ok(Converted { kind, notes: [notes, shared.notes].concat(), ..shared })
+}
+
+/// A job as a native file, without its passwords.
+pub fn share(mut job: Job) -> Result<Converted> {
+    let mut notes = Vec::new();
     secret::withhold(&mut job, &mut notes);
-    Ok(Converted { yaml: to_yaml(&job)?, kind, notes })
+    Ok(Converted { yaml: to_yaml(&job)?, kind: Kind::Native, notes })
 }
 
 fn import(path: &Path, overrides: &Overrides, environment: Environment) -> Result<Imported> {

@@ -54,6 +54,15 @@ impl Error {
         Self { remedy: Some(remedy.into()), ..self }
     }
 
+    /// For a statement that wrote no record's row, whatever code the database gave its failure.
+    #[must_use]
+    pub fn not_a_rows(self) -> Self {
+        match self.kind {
+            ErrorKind::Row { .. } => Self { kind: ErrorKind::Fatal, ..self },
+            _ => self,
+        }
+    }
+
     /// Puts the place or the attempted step in front of the message.
     #[must_use]
     pub fn context(self, context: impl fmt::Display) -> Self {
@@ -118,5 +127,8 @@ pub fn excerpt(text: &str) -> Cow<'_, str> {
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let scored = known.into_iter().map(|word| (strsim::jaro(&typed, &word.to_lowercase()), word));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, word)| word)
+    scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, word)| word)
 }

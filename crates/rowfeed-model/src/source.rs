@@ -78,9 +78,14 @@ pub struct Position {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Report {
     /// Bytes read, of those that this run has to read, if that is known.
-    Progress { done: u64, total: Option<u64> },
+    Progress {
+        done: u64,
+        total: Option<u64>,
+    },
     /// An input that was loaded before, and is not loaded again.
-    Skipped { name: String },
+    Skipped {
+        name: String,
+    },
     Note(String),
 }
 
@@ -133,7 +138,7 @@ pub enum MetaKey {
     File,
     Line,
     Offset,
-    /// The event's time or, for a source that has none, when the record was read.
+    /// The event's time or, for a source that has none, when the run started.
     Time,
     Tag,
     Topic,

@@ -56,6 +56,12 @@ pub fn default_table(job: &Job) -> Option<String> {
     Some(without_compression(Path::new(argument)).file_stem()?.to_str()?.to_owned())
 }
 
+/// Whether a lane holds content that was first seen at this path, which need not exist any more.
+pub fn is_lane_of(lane: &str, path: &Path) -> bool {
+    let full = path.canonicalize().or_else(|_| std::path::absolute(path));
+    lane::LaneName::parse(lane).zip(full.ok()).is_some_and(|(lane, full)| lane.path == full)
+}
+
 /// The file's name, less an extension such as `.gz`.
 fn without_compression(path: &Path) -> &Path {
     let extension = path.extension().unwrap_or_default();

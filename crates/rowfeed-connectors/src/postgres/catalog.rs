@@ -1,0 +1,229 @@
+//! Tables, as PostgreSQL's catalog describes them.
+
+use rowfeed_model::target::{Absent, Column, Dialect, Encode, Table, TableName};
+use rowfeed_model::{Digits, Error, Result, Type};
+use serde::Deserialize;
+
+use super::client::Client;
+use super::dialect::PostgresDialect;
+use super::{cell, query};
+
+/// How a table's rows travel.
+pub struct Storage {
+    /// COPY is binary or text as a whole, so one column that only the server can parse decides.
+    pub binary: bool,
+    /// COPY passes over rules, and refuses views and row-level security.
+    pub copies: bool,
+    /// The server parses times in some column, and would read them in the session's zone.
+    pub reads_zone: bool,
+    /// For each column, how its cells are staged.
+    pub wires: Vec<Wire>,
+}
+
+/// The array in which a column's cells are sent, and the type that they are then cast to.
+pub struct Wire {
+    pub element_oid: u32,
+    pub array_oid: u32,
+    pub cast: String,
+}
+
+pub const TEXT_OID: u32 = 25;
+pub const TEXT_ARRAY_OID: u32 = 1009;
+
+const REVISION: &str = "
+    SELECT string_agg(concat_ws(':', attrelid, attnum, xmin), ',' ORDER BY attnum)
+    FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0";
+
+/// What `describe.sql` gives.
+#[derive(Deserialize)]
+struct Described {
+    kind: String,
+    volatile: bool,
+    copies: bool,
+    comment: Option<String>,
+    cascades_to: Option<String>,
+    columns: Vec<Attribute>,
+    unique_keys: Vec<UniqueKey>,
+}
+
+#[derive(Deserialize)]
+struct Attribute {
+    number: i64,
+    name: String,
+    sql_type: String,
+    default: Option<String>,
+    identity: bool,
+    generated: bool,
+    deterministic: bool,
+    /// The type under any domains, then that of its elements if it is an array.
+    types: Vec<BaseType>,
+}
+
+#[derive(Deserialize)]
+struct BaseType {
+    oid: u32,
+    array_oid: u32,
+    /// Qualified and without a length, since an explicit cast to `varchar(5)` would cut.
+    cast: String,
+    name: String,
+    built_in: bool,
+    is_enum: bool,
+    modifier: i32,
+}
+
+#[derive(Deserialize)]
+struct UniqueKey {
+    primary: bool,
+    numbers: Vec<i64>,
+}
+
+fn one_text(client: &mut Client, sql: &str, param: &str) -> Result<Option<String>> {
+    Ok(query(client, sql, &[param])?.rows.into_iter().flatten().flatten().next())
+}
+
+pub fn schema_of(client: &mut Client, table: &str) -> Result<String> {
+    let sql = "
+        SELECT coalesce((
+            SELECT nspname FROM pg_catalog.pg_class c
+            JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+            WHERE lower(relname) = lower($1) AND relkind IN ('r', 'p', 'v')
+              AND nspname = ANY (current_schemas(false))
+            ORDER BY relname <> $1, array_position(current_schemas(false), nspname) LIMIT 1
+        ), current_schema())";
+    one_text(client, sql, table)?.ok_or_else(|| {
+        Error::fatal("the role's search_path holds no schema that it may use")
+            .remedy(format!("name the schema, as in --table myschema.{table}"))
+    })
+}
+
+pub fn tables_named(client: &mut Client, name: &str) -> Result<Vec<TableName>> {
+    let sql = "
+        SELECT nspname, relname FROM pg_catalog.pg_class c
+        JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+        WHERE lower(relname) = lower($1) AND relkind IN ('r', 'p', 'v', 'm', 'f')
+          AND has_schema_privilege(n.oid, 'USAGE')
+        ORDER BY 1, 2";
+    let rows = query(client, sql, &[name])?.rows.into_iter();
+    Ok(rows
+        .filter_map(|mut row| Some(TableName { name: row.pop()??, schema: row.pop()? }))
+        .collect())
+}
+
+pub fn revision(client: &mut Client, name: &TableName) -> Result<String> {
+    Ok(one_text(client, REVISION, &PostgresDialect.table(name))?.unwrap_or_default())
+}
+
+pub fn describe(client: &mut Client, name: &TableName) -> Result<Option<(Table, Storage)>> {
+    // Read first, so that a change in between makes the description look stale, never fresh.
+    let revision = revision(client, name)?;
+    let Some(json) = one_text(client, include_str!("describe.sql"), &PostgresDialect.table(name))?
+    else {
+        return Ok(None);
+    };
+    let described: Described = serde_json::from_str(&json)
+        .map_err(|error| Error::fatal(format!("cannot read the catalog for {name}: {error}")))?;
+    if !matches!(described.kind.as_str(), "r" | "p" | "v") {
+        return Err(Error::fatal(format!("{name} is neither a table nor a view of this database"))
+            .remedy("name another with --table"));
+    }
+
+    let attributes = &described.columns;
+    let written = || attributes.iter().filter(|attribute| !attribute.generated);
+    let parsed = || written().filter(|attribute| !has_binary_form(&column_type(&attribute.types)));
+    let binary = parsed().next().is_none();
+    let storage = Storage {
+        binary,
+        copies: described.copies,
+        reads_zone: (parsed().flat_map(|attribute| &attribute.types))
+            .any(|ty| ty.name.starts_with("tstz") || ty.name.ends_with("tz")),
+        wires: attributes.iter().filter_map(|it| Some(wire(it.types.first()?, binary))).collect(),
+    };
+
+    let places = |key: &UniqueKey| -> Option<Vec<usize>> {
+        key.numbers.iter().map(|&n| attributes.iter().position(|it| it.number == n)).collect()
+    };
+    let primary_key = described.unique_keys.iter().find(|key| key.primary).and_then(places);
+    let is_view = described.kind == "v";
+    let table = Table {
+        name: name.clone(),
+        columns: attributes.iter().map(|attribute| column(attribute, binary, is_view)).collect(),
+        primary_key: primary_key.unwrap_or_default(),
+        unique_keys: described.unique_keys.iter().filter_map(places).collect(),
+        ours: described.comment.is_some_and(|comment| comment.contains(Table::MARK)),
+        cascades_to: described.cascades_to,
+        volatile: described.volatile,
+        revision,
+    };
+    Ok(Some((table, storage)))
+}
+
+fn column(attribute: &Attribute, binary: bool, in_view: bool) -> Column {
+    let ty = column_type(&attribute.types);
+    let base = attribute.types.first().map_or("", |base| base.name.as_str());
+    let encode: Encode = match (binary, base) {
+        (true, "jsonb") => cell::jsonb,
+        (true, _) => cell::binary,
+        (false, _) => cell::text,
+    };
+    let absent = match &attribute.default {
+        _ if attribute.identity || in_view => Absent::Opaque,
+        Some(default) => Absent::Default(format!("CAST(({default}) AS {})", attribute.sql_type)),
+        None => Absent::Null,
+    };
+    let exact = match ty {
+        Type::Text { .. } => attribute.deterministic && !matches!(base, "bpchar" | "citext"),
+        Type::Float32 | Type::Float64 | Type::Decimal(_) | Type::Json => false,
+        _ => has_binary_form(&ty),
+    };
+    let (name, sql_type) = (attribute.name.clone(), attribute.sql_type.clone());
+    Column { name, ty, sql_type, absent, generated: attribute.generated, exact, encode }
+}
+
+fn has_binary_form(ty: &Type) -> bool {
+    !matches!(ty, Type::Array(_) | Type::Other)
+}
+
+fn wire(base: &BaseType, binary: bool) -> Wire {
+    let (element_oid, array_oid) = if binary && base.built_in {
+        (base.oid, base.array_oid)
+    } else {
+        (TEXT_OID, TEXT_ARRAY_OID)
+    };
+    Wire { element_oid, array_oid, cast: base.cast.clone() }
+}
+
+fn column_type(types: &[BaseType]) -> Type {
+    let base = match types {
+        [base] => base,
+        [] => return Type::Other,
+        [_array, element @ ..] => return Type::Array(Box::new(column_type(element))),
+    };
+    // A modifier of -1 is none. Those of lengths are offset by the size of a value's header.
+    let modifier = u32::try_from(base.modifier).ok();
+    let length = modifier.and_then(|modifier| modifier.checked_sub(4));
+    let precision = modifier.map_or(6, |digits| digits.min(6) as u8);
+    match base.name.as_str() {
+        _ if base.is_enum => Type::TEXT,
+        "citext" => Type::TEXT,
+        _ if !base.built_in => Type::Other,
+        "bool" => Type::Bool,
+        "int2" => Type::Int16,
+        "int4" => Type::Int32,
+        "int8" => Type::Int64,
+        "float4" => Type::Float32,
+        "float8" => Type::Float64,
+        "numeric" => Type::Decimal(length.map_or(Digits::All, |packed| Digits::Fixed {
+            precision: (packed >> 16) as u16,
+            // Eleven bits with a sign.
+            scale: ((packed & 0x7ff) as i16 ^ 1024) - 1024,
+        })),
+        "text" | "varchar" | "bpchar" => Type::Text { max_chars: length },
+        "bytea" => Type::Bytes,
+        "date" => Type::Date,
+        "timestamp" => Type::Timestamp { zoned: false, precision },
+        "timestamptz" => Type::Timestamp { zoned: true, precision },
+        "uuid" => Type::Uuid,
+        "json" | "jsonb" => Type::Json,
+        _ => Type::Other,
+    }
+}

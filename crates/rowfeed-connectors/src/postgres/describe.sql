@@ -1,0 +1,55 @@
+-- The table $1 as one JSON object, or no row if there is none.
+WITH RECURSIVE attribute AS (
+    SELECT * FROM pg_catalog.pg_attribute
+    WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
+), layer (attnum, depth, oid, modifier) AS (
+    -- Each column's type, then what it is a domain over or an array of, and so on down.
+    SELECT attnum, 0, atttypid, atttypmod FROM attribute
+    UNION ALL
+    SELECT attnum, depth + 1,
+           CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
+           CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END
+    FROM layer JOIN pg_catalog.pg_type t USING (oid)
+    WHERE typtype = 'd' OR (typinput = 'array_in'::regproc AND typdelim = ',')
+)
+SELECT json_build_object(
+    'kind', c.relkind,
+    'volatile', c.relpersistence <> 'p',
+    'copies', NOT c.relhasrules AND NOT row_security_active(c.oid),
+    'comment', obj_description(c.oid, 'pg_class'),
+    'cascades_to', (
+        SELECT min(conrelid::regclass::text) FROM pg_catalog.pg_constraint
+        WHERE confrelid = c.oid AND conrelid <> c.oid AND confdeltype IN ('c', 'n', 'd')),
+    'unique_keys', ARRAY(
+        SELECT json_build_object(
+            'primary', indisprimary, 'numbers', (indkey::int2[])[0:indnkeyatts - 1])
+        FROM pg_catalog.pg_index
+        WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL),
+    'columns', ARRAY(
+        SELECT json_build_object(
+            'number', a.attnum,
+            'name', a.attname,
+            'sql_type', format_type(a.atttypid, a.atttypmod),
+            'default', coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)),
+            'identity', a.attidentity <> '',
+            'generated', a.attgenerated <> '',
+            'deterministic', coalesce(co.collisdeterministic, true),
+            'types', ARRAY(
+                SELECT json_build_object(
+                    'oid', b.oid::bigint,
+                    'array_oid', b.typarray::bigint,
+                    'cast', format('%s.%I', b.typnamespace::regnamespace, b.typname),
+                    'name', b.typname,
+                    'built_in', b.typnamespace = 'pg_catalog'::regnamespace,
+                    'is_enum', b.typtype = 'e',
+                    'modifier', layer.modifier)
+                FROM layer JOIN pg_catalog.pg_type b USING (oid)
+                WHERE layer.attnum = a.attnum AND b.typtype <> 'd'
+                ORDER BY layer.depth))
+        FROM attribute a
+        JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+        LEFT JOIN pg_catalog.pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
+        LEFT JOIN pg_catalog.pg_collation co ON co.oid = a.attcollation
+        ORDER BY a.attnum))
+FROM pg_catalog.pg_class c
+WHERE c.oid = to_regclass($1)

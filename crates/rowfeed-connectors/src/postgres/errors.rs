@@ -1,0 +1,52 @@
+//! Which of the server's errors mean "this row", "try again" and "stop".
+
+use rowfeed_model::{Error, ErrorKind};
+
+use super::client::{ClientError, ServerError};
+
+pub fn classify(error: ClientError) -> Error {
+    let error = match error {
+        ClientError::Server(error) => error,
+        ClientError::Other(error) => return error,
+    };
+    let mut message = format!("{} ({})", error.message, error.code);
+    if let Some(detail) = &error.detail {
+        message = format!("{message}. {detail}");
+    }
+    let remedy = match error.code.as_str() {
+        "42501" => Some("grant the role that right, or connect as another".to_owned()),
+        _ => error.hint.clone(),
+    };
+    Error { kind: kind(&error), message, remedy }
+}
+
+fn kind(error: &ServerError) -> ErrorKind {
+    let (line, copied_column) = error.context.as_deref().and_then(copy_place).unzip();
+    let copied_column = copied_column.flatten();
+    let is_row = match (error.code.get(..2).unwrap_or_default(), error.code.as_str()) {
+        // An exhausted sequence and a malformed COPY stream are nobody's record's fault.
+        (_, "2200H" | "22P03" | "22P04") => false,
+        // Bad data, a constraint, a view's check, a value past a limit, a trigger's RAISE.
+        ("22" | "23" | "44" | "54", _) | (_, "P0001") => true,
+        // Connection, rollback, resources, operator; a standby, a lock or idle timeout, a disk.
+        ("08" | "40" | "53" | "57", _) | (_, "25006" | "55P03" | "25P03" | "58030") => {
+            return ErrorKind::Transient;
+        }
+        // The parsers of types such as tsvector and regclass borrow the codes of SQL's own.
+        ("42", code) => code != "42501" && copied_column.is_some(),
+        _ => false,
+    };
+    if !is_row {
+        return ErrorKind::Fatal;
+    }
+    let index = line.and_then(|line| line.checked_sub(1));
+    ErrorKind::Row { index, column: error.column.clone().or(copied_column) }
+}
+
+/// Reads `COPY events, line 7, column qty: "many"`. In another language it gives no hint.
+fn copy_place(context: &str) -> Option<(usize, Option<String>)> {
+    let place = context.lines().find(|line| line.starts_with("COPY "))?.split_once(", line ")?.1;
+    let (line, rest) = place.split_at(place.bytes().take_while(u8::is_ascii_digit).count());
+    let column = rest.strip_prefix(", column ").and_then(|rest| rest.split(": ").next());
+    Some((line.parse().ok()?, column.map(str::to_owned)))
+}

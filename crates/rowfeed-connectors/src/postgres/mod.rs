@@ -1,0 +1,126 @@
+//! PostgreSQL as a target.
+//!
+//! Nothing that it does outlives a transaction, so it works through a pooler in transaction mode:
+//! there are no named statements, session settings or temporary tables.
+
+mod catalog;
+mod cell;
+pub mod client;
+mod dialect;
+mod errors;
+mod write;
+
+use std::collections::HashMap;
+
+use rowfeed_model::target::{
+    Access, Column, Connection, Dialect, Reply, Stage, Table, TableName, Target,
+};
+use rowfeed_model::{Error, Result, Stop, Type};
+
+use catalog::Storage;
+use client::{Client, Param, Settings};
+use dialect::PostgresDialect;
+use errors::classify;
+
+pub struct Postgres {
+    settings: Settings,
+}
+
+impl Postgres {
+    pub fn at(url: &str) -> Result<Self> {
+        Ok(Self { settings: Settings::parse(url)? })
+    }
+}
+
+impl Target for Postgres {
+    fn label(&self) -> String {
+        self.settings.to_string()
+    }
+
+    fn connect(&self, _: Access, stop: &Stop) -> Result<Box<dyn Connection>> {
+        let client = Client::connect(&self.settings, stop)?;
+        Ok(Box::new(Session { client, storage: HashMap::new() }))
+    }
+}
+
+struct Session {
+    client: Client,
+    /// What `describe` has learnt beyond what the engine needs.
+    storage: HashMap<TableName, Storage>,
+}
+
+impl Session {
+    fn writer<'a>(&'a mut self, table: &'a Table) -> Result<write::Writer<'a>> {
+        let undescribed = || Error::fatal(format!("{} was written before it was read", table.name));
+        let storage = self.storage.get(&table.name).ok_or_else(undescribed)?;
+        Ok(write::Writer { client: &mut self.client, table, storage })
+    }
+}
+
+impl Connection for Session {
+    fn dialect(&self) -> &'static dyn Dialect {
+        &PostgresDialect
+    }
+
+    fn send(&mut self, sql: &str) -> Result<()> {
+        self.client.defer(sql);
+        Ok(())
+    }
+
+    fn query(&mut self, sql: &str, params: &[&str]) -> Result<Reply> {
+        query(&mut self.client, sql, params)
+    }
+
+    fn schema_of(&mut self, table: &str) -> Result<Option<String>> {
+        catalog::schema_of(&mut self.client, table).map(Some)
+    }
+
+    fn tables_named(&mut self, name: &str) -> Result<Vec<TableName>> {
+        catalog::tables_named(&mut self.client, name)
+    }
+
+    fn describe(&mut self, name: &TableName) -> Result<Option<Table>> {
+        let described = catalog::describe(&mut self.client, name)?;
+        Ok(described.map(|(table, storage)| {
+            self.storage.insert(name.clone(), storage);
+            table
+        }))
+    }
+
+    fn hold(&mut self, table: &Table) -> Result<bool> {
+        let name = PostgresDialect.table(&table.name);
+        self.client.defer(&format!("LOCK TABLE ONLY {name} IN ROW EXCLUSIVE MODE"));
+        if self.writer(table)?.storage.reads_zone {
+            self.client.defer("SET LOCAL TimeZone = 'UTC'");
+        }
+        Ok(catalog::revision(&mut self.client, &table.name)? == table.revision)
+    }
+
+    fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
+        self.writer(table)?.insert(columns, rows)
+    }
+
+    fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply> {
+        self.writer(stage.table)?.query_staged(stage, sql)
+    }
+
+    /// The transaction made every constraint immediate when it began.
+    fn check_deferred(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn widen(&mut self, table: &Table, column: &Column, to: &Type) -> Result<()> {
+        self.query(&dialect::widen(table, column, to), &[]).map(drop)
+    }
+
+    fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>> {
+        let (name, model) = (PostgresDialect.table(name), PostgresDialect.table(model));
+        Ok(vec![format!("CREATE TABLE {name} (LIKE {model} INCLUDING ALL)")])
+    }
+}
+
+fn query(client: &mut Client, sql: &str, params: &[&str]) -> Result<Reply> {
+    let params: Vec<Param<'_>> = params.iter().map(|text| Param::Text(text)).collect();
+    let reply = client.query(sql, &params).map_err(classify)?;
+    Ok(Reply { affected: reply.affected, rows: reply.rows })
+}

@@ -1,0 +1,85 @@
+//! Tables, as SQLite's catalog describes them.
+
+use rowfeed_model::Type;
+use rowfeed_model::target::{Absent, Column, Table, TableName};
+use rusqlite::{Connection, OptionalExtension, Result, Row};
+
+use super::cell;
+use super::dialect::declared_type;
+
+const NAMED: &str =
+    "FROM sqlite_schema WHERE type IN ('table', 'view') AND name = ?1 COLLATE NOCASE";
+
+/// The rows of a query about one named thing.
+fn list<T>(
+    db: &Connection,
+    sql: &str,
+    name: &str,
+    read: impl FnMut(&Row<'_>) -> Result<T>,
+) -> Result<Vec<T>> {
+    db.prepare_cached(sql)?.query_map([name], read)?.collect()
+}
+
+pub fn tables_named(db: &Connection, name: &str) -> Result<Vec<TableName>> {
+    let sql = format!("SELECT name {NAMED}");
+    list(db, &sql, name, |row| Ok(TableName { schema: None, name: row.get(0)? }))
+}
+
+/// The table's CREATE statement.
+pub fn definition(db: &Connection, table: &TableName) -> Result<Option<String>> {
+    let mut statement = db.prepare_cached(&format!("SELECT sql {NAMED}"))?;
+    statement.query_row([&table.name], |row| row.get(0)).optional()
+}
+
+/// The CREATE statements of the indexes that are not part of the table's own.
+pub fn index_definitions(db: &Connection, table: &TableName) -> Result<Vec<String>> {
+    let sql =
+        "SELECT sql FROM sqlite_schema WHERE type = 'index' AND tbl_name = ?1 AND sql NOT NULL";
+    list(db, sql, &table.name, |row| row.get(0))
+}
+
+pub fn describe(db: &Connection, name: &TableName) -> Result<Option<Table>> {
+    let Some(definition) = definition(db, name)? else { return Ok(None) };
+    let collates = definition.to_uppercase().contains("COLLATE");
+    let columns = "SELECT name, type, dflt_value, hidden FROM pragma_table_xinfo(?1) ORDER BY cid";
+    let columns = list(db, columns, &name.name, |row| {
+        let sql_type: String = row.get(1)?;
+        let (ty, coerces) = declared_type(&sql_type);
+        Ok(Column {
+            name: row.get(0)?,
+            absent: row.get::<_, Option<String>>(2)?.map_or(Absent::Null, Absent::Default),
+            generated: row.get::<_, i64>(3)? != 0,
+            exact: ty == Type::Int64 || (ty == Type::TEXT && !collates),
+            encode: if coerces { cell::encode_unless_coerced } else { cell::encode },
+            ty,
+            sql_type,
+        })
+    })?;
+
+    let place = |row: &Row<'_>| Ok(usize::try_from(row.get::<_, i64>(0)?).ok());
+    let key = "SELECT cid FROM pragma_table_xinfo(?1) WHERE pk > 0 ORDER BY pk";
+    let primary_key: Vec<usize> = list(db, key, &name.name, place)?.into_iter().flatten().collect();
+    let mut unique_keys = vec![primary_key.clone()];
+    let indexes = r#"SELECT name FROM pragma_index_list(?1) WHERE "unique" AND NOT partial"#;
+    for index in list(db, indexes, &name.name, |row| row.get::<_, String>(0))? {
+        // An expression in an index has a negative place.
+        let places = list(db, "SELECT cid FROM pragma_index_info(?1)", &index, place)?;
+        unique_keys.extend(places.into_iter().collect::<Option<Vec<usize>>>());
+    }
+    unique_keys.retain(|key| !key.is_empty());
+
+    let cascades = r#"
+        SELECT other.name FROM sqlite_schema AS other, pragma_foreign_key_list(other.name) AS key
+        WHERE other.type = 'table' AND other.name <> ?1 AND key."table" = ?1 COLLATE NOCASE
+          AND key.on_delete NOT IN ('NO ACTION', 'RESTRICT')"#;
+    Ok(Some(Table {
+        name: name.clone(),
+        columns,
+        primary_key,
+        unique_keys,
+        ours: definition.contains(Table::MARK),
+        cascades_to: list(db, cascades, &name.name, |row| row.get(0))?.pop(),
+        volatile: false,
+        revision: definition,
+    }))
+}

@@ -1,0 +1,221 @@
+//! SQLite as a target, through prepared statements of many rows.
+
+mod catalog;
+mod cell;
+mod dialect;
+mod schema;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rowfeed_model::target::{
+    Access, Column, Connection, Dialect, Reply, STAGE, Stage, Table, TableName, Target, row,
+};
+use rowfeed_model::{Error, ErrorKind, Result, Stop, Type};
+use rusqlite::types::ValueRef;
+use rusqlite::{ErrorCode, ffi};
+
+use dialect::SqliteDialect;
+
+const ROWS_PER_STATEMENT: usize = 50;
+const MAX_PARAMETERS: usize = 32_766;
+
+pub struct Sqlite {
+    path: PathBuf,
+}
+
+impl Sqlite {
+    pub fn at(path: &str) -> Result<Self> {
+        let wrong = |why: &str| {
+            Error::usage(format!("sqlite://{path} {why}"))
+                .remedy("write sqlite://file.db, or sqlite:///folder/file.db for a full path")
+        };
+        if path == ":memory:" || path.contains('?') {
+            return Err(wrong("must be a plain file's path"));
+        }
+        let full = std::path::absolute(path).map_err(|_| wrong("names no file"))?;
+        // Two spellings of one file must share a connection, or one would wait for the other.
+        let in_real_folder = || Some(full.parent()?.canonicalize().ok()?.join(full.file_name()?));
+        let real = full.canonicalize().ok().or_else(in_real_folder);
+        Ok(Self { path: real.ok_or_else(|| wrong("is in a folder that does not exist"))? })
+    }
+
+    fn open(&self, access: Access) -> rusqlite::Result<rusqlite::Connection> {
+        let is_new = !self.path.exists();
+        let db = match access {
+            Access::Existing if is_new => rusqlite::Connection::open_in_memory()?,
+            _ => rusqlite::Connection::open(&self.path)?,
+        };
+        db.busy_timeout(Duration::from_secs(3))?;
+        db.set_prepared_statement_cache_capacity(256);
+        if is_new {
+            // Readers then work during a load. The mode is stored, so a user's file keeps its own.
+            db.execute_batch("PRAGMA journal_mode = WAL")?;
+        }
+        db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -8192")?;
+        Ok(db)
+    }
+}
+
+impl Target for Sqlite {
+    fn label(&self) -> String {
+        format!("sqlite://{}", self.path.display())
+    }
+
+    fn connect(&self, access: Access, _: &Stop) -> Result<Box<dyn Connection>> {
+        let db = self.open(access).map_err(|error| classify(error).context(self.label()))?;
+        Ok(Box::new(Session { db }))
+    }
+}
+
+struct Session {
+    db: rusqlite::Connection,
+}
+
+impl Session {
+    /// Inserts into `destination`, which is a table's name and its list of `width` columns.
+    fn insert_into(&self, destination: &str, width: usize, rows: &[&[u8]]) -> Result<()> {
+        let together = ROWS_PER_STATEMENT.min(MAX_PARAMETERS / width.max(1)).max(1);
+        let (most, rest) = rows.split_at(rows.len() - rows.len() % together);
+        for (first, rows, together) in [(0, most, together), (most.len(), rest, 1)] {
+            if rows.is_empty() {
+                continue;
+            }
+            let tuple = format!("({})", vec!["?"; width].join(","));
+            let sql =
+                format!("INSERT INTO {destination} VALUES {}", vec![tuple; together].join(","));
+            let mut statement = self.db.prepare_cached(&sql).map_err(classify)?;
+            for (number, rows) in rows.chunks(together).enumerate() {
+                let cells = rows.iter().flat_map(|row| row::cells(row));
+                for (index, cell) in cells.enumerate() {
+                    statement.raw_bind_parameter(index + 1, cell::read(cell)).map_err(classify)?;
+                }
+                statement.raw_execute().map_err(|error| {
+                    let mut error = classify(error);
+                    if let ErrorKind::Row { index, .. } = &mut error.kind {
+                        *index = Some(first + number * together);
+                    }
+                    error
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Connection for Session {
+    fn dialect(&self) -> &'static dyn Dialect {
+        &SqliteDialect
+    }
+
+    fn send(&mut self, sql: &str) -> Result<()> {
+        self.db.execute_batch(sql).map_err(classify)
+    }
+
+    fn query(&mut self, sql: &str, params: &[&str]) -> Result<Reply> {
+        query(&self.db, sql, params)
+    }
+
+    fn schema_of(&mut self, _: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn tables_named(&mut self, name: &str) -> Result<Vec<TableName>> {
+        catalog::tables_named(&self.db, name).map_err(classify)
+    }
+
+    fn describe(&mut self, name: &TableName) -> Result<Option<Table>> {
+        catalog::describe(&self.db, name).map_err(classify)
+    }
+
+    fn hold(&mut self, table: &Table) -> Result<bool> {
+        let definition = catalog::definition(&self.db, &table.name).map_err(classify)?;
+        Ok(definition.as_ref() == Some(&table.revision))
+    }
+
+    fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
+        let names: Vec<_> =
+            columns.iter().map(|&at| SqliteDialect.quote(&table.columns[at].name)).collect();
+        let destination = format!("{} ({})", SqliteDialect.table(&table.name), names.join(", "));
+        self.insert_into(&destination, columns.len(), rows)
+    }
+
+    fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply> {
+        let width = stage.columns.len();
+        let cells = (0..width).map(|at| format!("c{at}")).collect::<Vec<_>>().join(", ");
+        let store = format!("temp.{STAGE}_{width}");
+        self.send(&format!(
+            "CREATE TABLE IF NOT EXISTS {store} (n INTEGER PRIMARY KEY, mask, {cells});
+             DELETE FROM {store}"
+        ))?;
+        self.insert_into(&format!("{store} ({cells})"), width, stage.rows)?;
+        let set_mask = format!("UPDATE {store} SET mask = ?2 WHERE n = ?1");
+        for (number, mask) in (1i64..).zip(stage.masks) {
+            let statement = self.db.prepare_cached(&set_mask);
+            statement.and_then(|mut it| it.execute((number, mask))).map_err(classify)?;
+        }
+        self.query(&format!("WITH {STAGE} AS NOT MATERIALIZED (SELECT * FROM {store}) {sql}"), &[])
+    }
+
+    #[expect(unsafe_code, reason = "rusqlite does not wrap sqlite3_db_status")]
+    fn check_deferred(&mut self) -> Result<()> {
+        let (mut unresolved, mut highest) = (0, 0);
+        let status = ffi::SQLITE_DBSTATUS_DEFERRED_FKS;
+        // SAFETY: the handle lives as long as `self.db`, and the call only writes the two integers.
+        unsafe {
+            ffi::sqlite3_db_status(self.db.handle(), status, &mut unresolved, &mut highest, 0)
+        };
+        let kind = ErrorKind::Row { index: None, column: None };
+        if unresolved == 0 {
+            Ok(())
+        } else {
+            Err(Error::new(kind, "FOREIGN KEY constraint failed"))
+        }
+    }
+
+    fn widen(&mut self, table: &Table, column: &Column, to: &Type) -> Result<()> {
+        schema::widen(&self.db, table, column, to)
+    }
+
+    fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>> {
+        schema::create_like(&self.db, name, model).map_err(classify)
+    }
+}
+
+fn query(db: &rusqlite::Connection, sql: &str, params: &[&str]) -> Result<Reply> {
+    let run = || {
+        let mut statement = db.prepare_cached(sql)?;
+        let width = statement.column_count();
+        let rows = statement.query_map(rusqlite::params_from_iter(params), |row| {
+            (0..width).map(|at| row.get_ref(at).map(as_text)).collect()
+        })?;
+        Ok(Reply { rows: rows.collect::<rusqlite::Result<_>>()?, affected: db.changes() })
+    };
+    run().map_err(classify)
+}
+
+fn as_text(value: ValueRef<'_>) -> Option<String> {
+    match value {
+        ValueRef::Null => None,
+        ValueRef::Integer(number) => Some(number.to_string()),
+        ValueRef::Real(number) => Some(number.to_string()),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+            Some(String::from_utf8_lossy(bytes).into())
+        }
+    }
+}
+
+fn classify(error: rusqlite::Error) -> Error {
+    use ErrorCode::*;
+    let message = error.to_string();
+    match error.sqlite_error_code() {
+        Some(ConstraintViolation | TypeMismatch | TooBig) => {
+            Error::new(ErrorKind::Row { index: None, column: None }, message)
+        }
+        Some(DatabaseBusy | DatabaseLocked | DiskFull) => Error::transient(message),
+        Some(CannotOpen | ReadOnly | PermissionDenied) => Error::fatal(message)
+            .remedy("rowfeed must be able to write both the file and its folder"),
+        Some(NotADatabase) => Error::fatal(message).remedy("name another file with --to"),
+        _ => Error::fatal(message),
+    }
+}

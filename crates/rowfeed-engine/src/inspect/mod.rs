@@ -1,0 +1,9 @@
+//! Tries a job on the start of its input, and writes nothing.
+
+mod check;
+mod rehearse;
+mod sample;
+
+pub use check::Finding;
+pub use rehearse::{Rehearsal, RehearsedTable};
+pub use sample::Sample;

@@ -1,0 +1,130 @@
+//! Runs a job to its end.
+//!
+//! There is one way to recover, from an outage, a lost reply or a rival process alike: drop all
+//! that is in flight, read the stored positions, and have the source start again from them.
+
+mod feed;
+mod flow;
+mod lanes;
+mod queue;
+mod tolerance;
+mod track;
+mod writer;
+
+use std::time::Duration;
+
+use foldhash::HashSet;
+use rowfeed_model::source::{Extent, Report, Source};
+use rowfeed_model::{Error, ErrorKind, Result, Stop};
+
+use crate::{Counts, Pipeline, Reject};
+use track::Track;
+use writer::Writer;
+
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
+
+/// Hears what a job does, from any of its threads.
+pub type Observer<'a> = &'a (dyn Fn(Event<'_>) + Sync);
+
+pub enum Event<'a> {
+    Report(Report),
+    /// How many records have been read and written so far, committed or not.
+    Records(u64),
+    /// A bad record of an output that has no table to keep it in.
+    Unkept(&'a Reject),
+    Retrying {
+        error: &'a Error,
+        delay: Duration,
+    },
+}
+
+/// What a run committed, and why it ended early if it did.
+pub struct Outcome {
+    pub outputs: Vec<OutputSummary>,
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Default)]
+pub struct OutputSummary {
+    /// The table or template, and its database. `None` for standard output.
+    pub destination: Option<(String, String)>,
+    pub counts: Counts,
+    /// The first few.
+    pub rejects: Vec<Reject>,
+}
+
+impl OutputSummary {
+    pub(crate) fn add_examples(&mut self, rejects: &[Reject]) {
+        const EXAMPLES: usize = 3;
+        let room = EXAMPLES.saturating_sub(self.rejects.len());
+        self.rejects.extend(rejects.iter().take(room).cloned());
+    }
+}
+
+/// What outlives an attempt.
+struct Run<'p> {
+    pipeline: &'p Pipeline,
+    observer: Observer<'p>,
+    stop: &'p Stop,
+    extent: Extent,
+    /// Tells this run's locks from any other's.
+    id: String,
+}
+
+impl Run<'_> {
+    /// Whether everything commits at the end, or nothing does.
+    fn is_all_or_nothing(&self) -> bool {
+        self.extent == Extent::Once || self.pipeline.replaces()
+    }
+}
+
+impl Pipeline {
+    pub fn run(&self, source: &mut dyn Source, observer: Observer<'_>, stop: &Stop) -> Outcome {
+        let id = format!("{}:{}", std::process::id(), self.started);
+        let run = Run { pipeline: self, observer, stop, extent: source.extent(), id };
+        let mut tracks: Vec<Track> = self.outlets.iter().map(|it| Track::new(self, it)).collect();
+        let result = run.persist(source, &mut tracks).and_then(|()| {
+            let lost = tracks.iter().flat_map(|track| &track.lanes.lost).next();
+            lost.map_or(Ok(()), |lane| {
+                Err(Error::fatal(format!("a newer rowfeed process took over {lane}"))
+                    .remedy("that process finishes it; run this again to be sure that it has"))
+            })
+        });
+        Outcome { outputs: tracks.into_iter().map(Track::summary).collect(), error: result.err() }
+    }
+}
+
+impl Run<'_> {
+    /// Tries until the source ends, or an error comes that waiting cannot mend.
+    fn persist(&self, source: &mut dyn Source, tracks: &mut [Track]) -> Result<()> {
+        if self.extent == Extent::Endless && self.pipeline.replaces() {
+            return Err(Error::usage("a replace must read all of its input, and this has no end")
+                .remedy("drop --follow, or use --mode upsert"));
+        }
+        let committed =
+            |tracks: &[Track]| tracks.iter().map(|it| it.lanes.committed.read()).sum::<u64>();
+        let mut sent = HashSet::default();
+        let mut delay = FIRST_DELAY;
+        loop {
+            let before = committed(tracks);
+            let attempt = Writer::open(self, tracks).and_then(|writer| match writer {
+                Some(writer) => flow::run(self, writer, source, &mut sent),
+                None => Ok(()),
+            });
+            let Err(error @ Error { kind: ErrorKind::Transient, .. }) = attempt else {
+                return attempt.map_err(Error::not_a_rows);
+            };
+            if committed(tracks) > before {
+                delay = FIRST_DELAY;
+            }
+            (self.observer)(Event::Retrying { error: &error, delay });
+            if self.stop.sleep(delay).is_err() {
+                return Err(
+                    Error { kind: ErrorKind::Fatal, ..error }.context("stopped while waiting")
+                );
+            }
+            delay = LONGEST_DELAY.min(delay * 2);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! A chunk on its way through the engine, with what each output made of it.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use bumpalo::Bump;
+use rowfeed_expr::Record;
+use rowfeed_model::source::{Chunk, MetaKey, Metadata};
+use rowfeed_model::time::Timestamp;
+use rowfeed_model::{Flaw, Result, Value};
+
+use super::encoder::{Encoded, Encoder, Refusal};
+use super::plan::Route;
+use crate::{Pipeline, Reject};
+
+/// Finds the route for an output and a table's name that no row has given before.
+type Lookup<'a> = &'a mut dyn FnMut(usize, &str) -> Result<Route>;
+
+pub struct Piece {
+    pub chunk: Chunk,
+    /// For each output, the offset before which it has the lane's records already.
+    pub have: Arc<[u64]>,
+    /// What `meta('time')` gives.
+    pub time: Timestamp,
+    /// One for each output.
+    pub encoded: Vec<Encoded>,
+}
+
+impl Piece {
+    /// A piece that holds records for every output, and is yet to be encoded.
+    pub fn new(chunk: Chunk, pipeline: &Pipeline) -> Self {
+        let have = vec![0; pipeline.outlets.len()].into();
+        Self { chunk, have, time: pipeline.started, encoded: Vec::new() }
+    }
+
+    /// About how much memory it holds.
+    pub fn weight(&self) -> usize {
+        const OVERHEAD: usize = 2048;
+        OVERHEAD + self.chunk.bytes.len() + self.encoded.iter().map(Encoded::weight).sum::<usize>()
+    }
+
+    pub fn has_needs(&self) -> bool {
+        self.encoded.iter().flat_map(|it| &it.visits).any(|visit| !visit.needs.is_empty())
+    }
+
+    /// What an output's refusals of this piece's records are kept as.
+    pub fn rejects(
+        &self,
+        refused: Vec<Refusal>,
+        context: &Arc<str>,
+    ) -> impl Iterator<Item = Reject> {
+        let (chunk, lines) = (&self.chunk, Lines::of(&self.chunk));
+        refused.into_iter().map(move |Refusal { span, flaw }| Reject {
+            id: 0,
+            lane: chunk.origin.lane.clone(),
+            source: chunk.origin.name.clone(),
+            line: lines.at(span.start),
+            offset: chunk.offset + span.start as u64,
+            record: chunk.bytes.get(span).unwrap_or_default().to_vec(),
+            flaw,
+            context: Arc::clone(context),
+        })
+    }
+
+    /// Encodes the records by the routes as they now stand.
+    pub fn encode(&mut self, pipeline: &Pipeline, lookup: Lookup<'_>) -> Result<()> {
+        let (chunk, arena) = (&self.chunk, Bump::new());
+        let mut encoders: Vec<_> =
+            pipeline.outlets.iter().map(|it| Encoder::new(it, &arena, chunk.bytes.len())).collect();
+        let lines = Lines::of(chunk);
+        let mut declared = Vec::new();
+        let mut failure = None;
+        chunk.origin.decoder.decode(&chunk.bytes, &arena, &mut |span, fields| {
+            let fields = match (fields, &pipeline.fields) {
+                (Ok(fields), Some(list)) => {
+                    list.apply(fields, &arena, &mut declared).map(|()| &declared[..])
+                }
+                (fields, _) => fields,
+            };
+            let meta = Meta { chunk, lines: &lines, start: span.start, time: self.time };
+            for (output, encoder) in encoders.iter_mut().enumerate() {
+                if meta.offset() < self.have[output] {
+                    continue;
+                }
+                let mut route = |name: &str| {
+                    let destination = pipeline.outlets[output].destination.as_ref();
+                    let known = destination.and_then(|it| it.routes.get(name));
+                    known.map_or_else(|| lookup(output, name), Ok).unwrap_or_else(|error| {
+                        Err(Flaw::new(&failure.get_or_insert(error).message))
+                    })
+                };
+                match &fields {
+                    Ok(fields) => {
+                        encoder.record(span.clone(), Record { fields, meta: &meta }, &mut route)
+                    }
+                    Err(flaw) => encoder.refuse(span.clone(), flaw.clone()),
+                }
+            }
+        });
+        self.encoded = encoders.into_iter().map(Encoder::finish).collect();
+        failure.map_or(Ok(()), Err)
+    }
+}
+
+/// Counts a chunk's lines only as far as somebody asks, which for most chunks is not at all.
+struct Lines<'a> {
+    chunk: &'a Chunk,
+    /// The last place asked for, and its line.
+    counted: Cell<(usize, u64)>,
+}
+
+impl<'a> Lines<'a> {
+    fn of(chunk: &'a Chunk) -> Self {
+        Self { chunk, counted: Cell::new((0, chunk.line)) }
+    }
+
+    /// The line of the record that starts here. Places must be asked for in order.
+    fn at(&self, start: usize) -> u64 {
+        let (from, line) = self.counted.get();
+        let between = self.chunk.bytes.get(from..start).unwrap_or_default();
+        let line = line + self.chunk.origin.decoder.lines(between);
+        self.counted.set((start, line));
+        line
+    }
+}
+
+struct Meta<'m, 'a> {
+    chunk: &'a Chunk,
+    lines: &'m Lines<'a>,
+    start: usize,
+    time: Timestamp,
+}
+
+impl Meta<'_, '_> {
+    fn offset(&self) -> u64 {
+        self.chunk.offset + self.start as u64
+    }
+}
+
+impl<'a> Metadata<'a> for Meta<'_, 'a> {
+    fn get(&self, key: MetaKey) -> Value<'a> {
+        match key {
+            MetaKey::File => Value::Text(&self.chunk.origin.name),
+            MetaKey::Line => Value::Int(self.lines.at(self.start) as i64),
+            MetaKey::Offset => Value::Int(self.offset() as i64),
+            MetaKey::Time => Value::Instant(self.time),
+            MetaKey::Tag | MetaKey::Topic | MetaKey::Partition => Value::Null,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Creates and changes tables so that records fit.
+
+use rowfeed_model::target::{Column, Table, TableName};
+use rowfeed_model::{Error, Flaw, Result, Type};
+
+use super::Database;
+use super::routing::Router;
+use crate::shape::{MAX_COLUMNS, Needs, Plan};
+
+/// What it takes to meet some needs.
+pub struct Change {
+    pub statements: Vec<String>,
+    /// Each database widens in its own way.
+    pub widenings: Vec<Widening>,
+    /// The table as it will then be.
+    pub result: Table,
+    /// What the statements do.
+    summaries: Vec<String>,
+    /// Why columns are text that the user may not expect to be.
+    pub doubts: Vec<String>,
+}
+
+pub struct Widening {
+    column: usize,
+    to: Type,
+    pub note: String,
+}
+
+impl Change {
+    pub fn plan(
+        db: &mut Database,
+        router: &Router<'_>,
+        plan: &Plan,
+        needs: &Needs,
+    ) -> Result<Self> {
+        let name = &plan.table.name;
+        let mut change = Self {
+            statements: Vec::new(),
+            widenings: Vec::new(),
+            result: Table::clone(&plan.table),
+            summaries: Vec::new(),
+            doubts: Vec::new(),
+        };
+        if plan.exists {
+            for definition in change.add_columns(db, router, needs) {
+                let table = db.dialect.table(name);
+                change.statements.push(format!("ALTER TABLE {table} ADD COLUMN {definition}"));
+                change.summaries.push(format!("added the column {definition} to {name}"));
+            }
+            change.widen_columns(db, needs);
+        } else if let Some(model) = router.model(db)? {
+            change.statements = db.connection.create_like(name, &model.name)?;
+            change.result = Table { name: name.clone(), ours: false, ..Table::clone(&model) };
+            change.summaries.push(format!("created the table {name} like {}", model.name));
+        } else {
+            change.create(db, router, needs)?;
+        }
+        Ok(change)
+    }
+
+    fn create(&mut self, db: &Database, router: &Router<'_>, needs: &Needs) -> Result<()> {
+        let (outlet, name) = (router.outlet, self.result.name.clone());
+        let mut all = Needs::default();
+        for listed in &outlet.listed {
+            all.add(&listed.name);
+        }
+        all.merge(needs);
+        self.summaries.push(format!("created the table {name}"));
+        let mut definitions = self.add_columns(db, router, &all);
+        if outlet.spec.mode.is_keyed() {
+            let key = Plan::new(outlet, &name, Some(self.result.clone().into()), db.dialect)?.key;
+            let names = key.iter().map(|&at| db.dialect.quote(&self.result.columns[at].name));
+            definitions.push(format!("PRIMARY KEY ({})", names.collect::<Vec<_>>().join(", ")));
+            self.result.primary_key = key;
+        }
+        self.statements =
+            db.dialect.create_marked(&name, &format!("  {}", definitions.join(",\n  ")));
+        Ok(())
+    }
+
+    /// Adds the columns to the result, and returns their definitions.
+    fn add_columns(&mut self, db: &Database, router: &Router<'_>, needs: &Needs) -> Vec<String> {
+        let room = MAX_COLUMNS.saturating_sub(self.result.columns.len());
+        let mut definitions = Vec::new();
+        for new in needs.added.iter().take(room) {
+            let name = db.dialect.column_name(&new.field);
+            if self.result.column(&name).is_some() {
+                continue;
+            }
+            let declared = router.outlet.declared_type(&new.field);
+            if let (None, Some(doubt)) = (&declared, &new.doubt) {
+                self.doubts.push(format!("the column {name:?} is text: {}", doubt.reason()));
+            }
+            let ty = declared.or_else(|| new.ty.clone()).unwrap_or(Type::TEXT);
+            let sql_type = router.outlet.listing(&new.field).and_then(|it| it.sql_type.clone());
+            let sql_type = sql_type.unwrap_or_else(|| db.dialect.type_name(&ty));
+            definitions.push(format!("{} {sql_type}", db.dialect.quote(&name)));
+            self.result.columns.push(Column::shown(&name, db.dialect.stored_type(&ty), sql_type));
+        }
+        definitions
+    }
+
+    fn widen_columns(&mut self, db: &Database, needs: &Needs) {
+        for (&at, (to, why)) in &needs.widened {
+            let column = &mut self.result.columns[at];
+            let sql_type = db.dialect.type_name(to);
+            let note = widening_note(&self.result.name, column, &sql_type, why);
+            *column = Column::shown(&column.name, db.dialect.stored_type(to), sql_type);
+            self.widenings.push(Widening { column: at, to: to.clone(), note });
+        }
+    }
+
+    /// Returns what to tell the user.
+    pub fn apply(self, db: &mut Database, table: &Table) -> Result<Vec<String>> {
+        db.forget(&table.name);
+        for statement in &self.statements {
+            db.execute(statement).map_err(|error| failed(error, statement))?;
+        }
+        for Widening { column, to, .. } in &self.widenings {
+            let column = &table.columns[*column];
+            let attempt = format!("widen {:?} of {} to {to}", column.name, table.name);
+            db.connection.widen(table, column, to).map_err(|error| failed(error, &attempt))?;
+        }
+        let widened = self.widenings.into_iter().map(|widening| widening.note);
+        Ok(self.summaries.into_iter().chain(widened).chain(self.doubts).collect())
+    }
+}
+
+fn widening_note(table: &TableName, column: &Column, to: &str, why: &Flaw) -> String {
+    let Column { name, sql_type, .. } = column;
+    format!("widened {name:?} of {table} from {sql_type} to {to}: {}", why.reason())
+}
+
+fn failed(error: Error, statement: &str) -> Error {
+    let gist = statement.split(['(', '\n']).next().unwrap_or_default().trim_end();
+    error.not_a_rows().context(format_args!("could not {gist}"))
+}

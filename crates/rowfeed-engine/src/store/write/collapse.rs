@@ -1,0 +1,56 @@
+//! Reduces rows to each key's net change, so that no statement touches a key twice.
+
+use std::collections::hash_map::Entry;
+
+use bumpalo::Bump;
+use foldhash::HashMap;
+use rowfeed_model::job::Mode;
+
+use super::rows::{Arranger, Row};
+use crate::shape::Plan;
+
+/// The longest run of rows, from the first, that can be applied as one set.
+pub struct Round<'a> {
+    /// One for each key, in the order in which keys first came.
+    pub changes: Vec<Row<'a>>,
+    /// For each row of the run, the change that it is part of, or `None` if an earlier row won.
+    pub parts: Vec<Option<usize>>,
+}
+
+pub fn collapse<'a>(mode: Mode, plan: &Plan, rows: &[Row<'a>], arena: &'a Bump) -> Round<'a> {
+    let mut arranger = Arranger::new(&plan.table, arena);
+    let mut round = Round { changes: Vec::new(), parts: Vec::new() };
+    let mut by_key: HashMap<&[u8], usize> = HashMap::default();
+    for &row in rows {
+        let at = match by_key.entry(arranger.merge(&[row], &plan.key)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                round.parts.push(Some(*new.insert(round.changes.len())));
+                round.changes.push(row);
+                continue;
+            }
+        };
+        let earlier = round.changes[at];
+        let kept =
+            || earlier.columns.iter().copied().filter(|column| !row.columns.contains(column));
+        let covers = row.has_columns(earlier.columns) || kept().next().is_none();
+        let change = match (earlier.version, row.version) {
+            _ if mode == Mode::Dedupe => None,
+            (Some(old), Some(new)) if new < old => None,
+            (Some(_), Some(_)) if covers => Some(row),
+            // Whether the earlier row counts depends on the stored one, so it has to go first.
+            _ if plan.newer_by.is_some() => break,
+            _ if covers => Some(row),
+            _ => {
+                let columns: Vec<usize> = row.columns.iter().copied().chain(kept()).collect();
+                let bytes = arranger.merge(&[earlier, row], &columns);
+                Some(Row { columns: arena.alloc_slice_copy(&columns), bytes, ..row })
+            }
+        };
+        round.parts.push(change.map(|change| {
+            round.changes[at] = change;
+            at
+        }));
+    }
+    round
+}

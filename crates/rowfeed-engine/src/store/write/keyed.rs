@@ -1,0 +1,174 @@
+//! Dedupe and upsert: ask which keys are there, update those, and append the rest.
+//!
+//! New rows thus take the bulk path, burn no serial values, and need no unique index.
+
+use bumpalo::Bump;
+use rowfeed_model::job::Mode;
+use rowfeed_model::target::{Reply, STAGE, Stage};
+use rowfeed_model::{Error, ErrorKind, Result};
+
+use super::append::append;
+use super::collapse::collapse;
+use super::rows::{Arranger, Row, Union, cell_or};
+use crate::pipeline::Outlet;
+use crate::shape::Plan;
+use crate::store::Database;
+
+/// What the table holds under a change's key.
+#[derive(Clone, Copy, PartialEq)]
+enum Stored {
+    Nothing,
+    Replaceable,
+    Final,
+}
+
+/// Writes the rows as if one by one, and adds to `skipped` the record of each that changed nothing.
+pub fn write(
+    db: &mut Database,
+    outlet: &Outlet,
+    plan: &Plan,
+    mut rows: &[Row<'_>],
+    skipped: &mut Vec<usize>,
+) -> Result<()> {
+    while !rows.is_empty() {
+        let arena = Bump::new();
+        let round = collapse(outlet.spec.mode, plan, rows, &arena);
+        let stored = probe(db, outlet.spec.mode, plan, &round.changes)?;
+        let having = |wanted: Stored| -> Vec<Row<'_>> {
+            let changes = round.changes.iter().zip(&stored);
+            changes.filter(|(_, stored)| **stored == wanted).map(|(row, _)| *row).collect()
+        };
+        let replacing = having(Stored::Replaceable);
+        if let Some(row) = replacing.first().filter(|_| !outlet.overwrites) {
+            let kind = ErrorKind::Row { index: Some(row.record), column: None };
+            let reason =
+                "the row with this key may be newer; replay with --overwrite to replace it";
+            return Err(Error::new(kind, reason));
+        }
+        update(db, plan, &replacing)?;
+        append(db, &plan.table, &having(Stored::Nothing))?;
+
+        let (done, rest) = rows.split_at(round.parts.len());
+        let is_void = |part: &Option<usize>| part.is_none_or(|at| stored[at] == Stored::Final);
+        let void = done.iter().zip(&round.parts).filter(|(_, part)| is_void(part));
+        skipped.extend(void.map(|(row, _)| row.record));
+        rows = rest;
+    }
+    Ok(())
+}
+
+fn probe(db: &mut Database, mode: Mode, plan: &Plan, changes: &[Row<'_>]) -> Result<Vec<Stored>> {
+    let (table, arena) = (&*plan.table, Bump::new());
+    let columns: Vec<usize> = plan.key.iter().copied().chain(plan.newer_by).collect();
+    let rows = &Arranger::new(table, &arena).arrange(changes, &columns);
+    let stage = Stage { table, columns: &columns, rows, masks: &[] };
+    if changes.len() > 1 && plan.key.iter().any(|&at| !table.columns[at].exact) {
+        require_distinct(db, plan, stage)?;
+    }
+
+    let sql = Sql { db, plan, columns: &columns };
+    let (name, same_key) = (sql.table(), sql.same_key());
+    let is_older = match sql.not_older() {
+        Some(not_older) => format!(", CASE WHEN {not_older} THEN NULL ELSE 1 END"),
+        None => String::new(),
+    };
+    let sql = format!("SELECT s.n{is_older} FROM {STAGE} AS s JOIN {name} AS t ON {same_key}");
+    let mut stored = vec![Stored::Nothing; changes.len()];
+    for found in db.connection.query_staged(stage, &sql)?.rows {
+        let number = found.first().and_then(|n| n.as_ref()?.parse::<usize>().ok()?.checked_sub(1));
+        let is_final = mode == Mode::Dedupe || matches!(found.get(1), Some(Some(_)));
+        // Without a unique index a key may have several rows, and one that is older suffices.
+        if let Some(stored) = number.and_then(|at| stored.get_mut(at))
+            && *stored != Stored::Replaceable
+        {
+            *stored = if is_final { Stored::Final } else { Stored::Replaceable };
+        }
+    }
+    Ok(stored)
+}
+
+/// Keys that differ in their bytes may be equal to the database, as `Ann` and `ann` can be.
+/// Failing as if for a bad row has the set split until such keys are apart.
+fn require_distinct(db: &mut Database, plan: &Plan, stage: Stage<'_>) -> Result<()> {
+    let sql = Sql { db, plan, columns: stage.columns };
+    let stored: Vec<String> = plan.key.iter().map(|&at| sql.stored(at)).collect();
+    let staged: Vec<String> = plan.key.iter().map(|&at| sql.staged(at)).collect();
+    // The empty first half lends the union its collations.
+    let sql = format!(
+        "SELECT count(*) FROM (SELECT {} FROM {} AS t WHERE 1 = 0 UNION SELECT {} FROM {STAGE} AS s) AS k",
+        stored.join(", "),
+        sql.table(),
+        staged.join(", "),
+    );
+    let Reply { rows, .. } = db.connection.query_staged(stage, &sql)?;
+    if rows == [[Some(stage.rows.len().to_string())]] {
+        return Ok(());
+    }
+    let kind = ErrorKind::Row { index: None, column: None };
+    Err(Error::new(kind, "two of the record's rows have keys that the database holds equal"))
+}
+
+/// A column that a row lacks keeps its stored value.
+fn update(db: &mut Database, plan: &Plan, rows: &[Row<'_>]) -> Result<()> {
+    let table = &*plan.table;
+    let union = Union::of(table, rows);
+    let columns = &union.columns[..];
+    let sql = Sql { db, plan, columns };
+    let settings: Vec<String> = (columns.iter().enumerate())
+        .filter(|(_, at)| !plan.key.contains(at))
+        .map(|(place, &at)| {
+            let value =
+                if union.is_mixed(at) { cell_or(place, &sql.stored(at)) } else { sql.staged(at) };
+            format!("{} = {value}", db.dialect.quote(&table.columns[at].name))
+        })
+        .collect();
+    if settings.is_empty() {
+        return Ok(());
+    }
+    let conditions: Vec<String> = [sql.same_key()].into_iter().chain(sql.not_older()).collect();
+    let sql = format!(
+        "UPDATE {} AS t SET {} FROM {STAGE} AS s WHERE {}",
+        sql.table(),
+        settings.join(", "),
+        conditions.join(" AND "),
+    );
+    let needs_masks = columns.iter().any(|&at| union.is_mixed(at));
+    for rows in rows.chunks(union.rows_at_once()) {
+        let arena = Bump::new();
+        let masks = &if needs_masks { union.masks(rows, &arena) } else { Vec::new() };
+        let rows = &Arranger::new(table, &arena).arrange(rows, columns);
+        db.connection.query_staged(Stage { table, columns, rows, masks }, &sql)?;
+    }
+    Ok(())
+}
+
+/// Fragments about the table, as `t`, and a stage of these columns, as `s`.
+struct Sql<'a> {
+    db: &'a Database,
+    plan: &'a Plan,
+    columns: &'a [usize],
+}
+
+impl Sql<'_> {
+    fn table(&self) -> String {
+        self.db.dialect.table(&self.plan.table.name)
+    }
+
+    fn stored(&self, column: usize) -> String {
+        format!("t.{}", self.db.dialect.quote(&self.plan.table.columns[column].name))
+    }
+
+    fn staged(&self, column: usize) -> String {
+        format!("s.c{}", self.columns.iter().take_while(|&&at| at != column).count())
+    }
+
+    fn same_key(&self) -> String {
+        let same = |&at: &usize| format!("{} = {}", self.stored(at), self.staged(at));
+        self.plan.key.iter().map(same).collect::<Vec<_>>().join(" AND ")
+    }
+
+    fn not_older(&self) -> Option<String> {
+        let (stored, staged) = self.plan.newer_by.map(|at| (self.stored(at), self.staged(at)))?;
+        Some(format!("({stored} IS NULL OR {stored} <= {staged})"))
+    }
+}

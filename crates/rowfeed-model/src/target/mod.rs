@@ -1,0 +1,81 @@
+//! The seam for databases. One supplies its [`Dialect`], a catalog look-up, a bulk write, and the
+//! [`ErrorKind`](crate::ErrorKind) of each of its errors. All else is written once, in the engine.
+
+mod dialect;
+pub mod row;
+mod table;
+
+pub use dialect::Dialect;
+pub use table::{Absent, Column, Encode, Table, TableName, as_text};
+
+use crate::{Result, Stop, Type};
+
+pub trait Target: Send + Sync {
+    /// The database's address without its password. Outputs with one label share a transaction.
+    fn label(&self) -> String;
+
+    fn connect(&self, access: Access, stop: &Stop) -> Result<Box<dyn Connection>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// A database that is a file is created if it is missing.
+    Create,
+    /// Nothing is created: a missing file acts as an empty database.
+    Existing,
+}
+
+pub trait Connection: Send {
+    fn dialect(&self) -> &'static dyn Dialect;
+
+    /// Runs statements whose result does not matter, perhaps only with the next request.
+    fn send(&mut self, sql: &str) -> Result<()>;
+
+    fn query(&mut self, sql: &str, params: &[&str]) -> Result<Reply>;
+
+    /// The schema in which a table named without one is, or would be created.
+    fn schema_of(&mut self, table: &str) -> Result<Option<String>>;
+
+    /// The tables, in any schema, that have this name in any letter case.
+    fn tables_named(&mut self, name: &str) -> Result<Vec<TableName>>;
+
+    fn describe(&mut self, name: &TableName) -> Result<Option<Table>>;
+
+    /// Keeps others from altering the table until the transaction ends, and says whether it is
+    /// still as described. Rows encoded for another shape of it could be misread.
+    fn hold(&mut self, table: &Table) -> Result<bool>;
+
+    /// Appends rows whose cells are these columns, by the fastest path there is.
+    fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()>;
+
+    /// Runs `sql`, in which [`STAGE`] is a relation that holds the rows.
+    fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply>;
+
+    /// Fails as a row's error if the writes so far would fail a check that waits for the commit.
+    fn check_deferred(&mut self) -> Result<()>;
+
+    /// Widens a column of a table that rowfeed created, keeping its values.
+    fn widen(&mut self, table: &Table, column: &Column, to: &Type) -> Result<()>;
+
+    /// The statements that create a table like another.
+    fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>>;
+}
+
+/// Its columns are `n`, the row's number from 1; `c0`, `c1`… for the cells; and `mask`, if given.
+pub const STAGE: &str = "rowfeed_stage";
+
+#[derive(Clone, Copy)]
+pub struct Stage<'a> {
+    pub table: &'a Table,
+    pub columns: &'a [usize],
+    pub rows: &'a [&'a [u8]],
+    /// A text for each row, or none at all.
+    pub masks: &'a [&'a str],
+}
+
+#[derive(Debug, Default)]
+pub struct Reply {
+    pub affected: u64,
+    /// Values as text.
+    pub rows: Vec<Vec<Option<String>>>,
+}

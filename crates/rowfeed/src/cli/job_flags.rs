@@ -1,0 +1,164 @@
+//! The flags that describe a job. Each that is given goes over what the job says already.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rowfeed_model::job::{Extra, Format, Job, Mode};
+use rowfeed_model::{DateOrder, DecimalMark};
+use serde::de::DeserializeOwned;
+use serde::de::value::StrDeserializer;
+
+#[derive(Args)]
+pub struct JobFlags {
+    /// postgres://…, sqlite://FILE, or - for JSON lines [default: $ROWFEED_TO, else sqlite://rowfeed.db]
+    #[arg(long, value_name = "URL")]
+    pub to: Option<String>,
+    /// NAME, SCHEMA.NAME, or a template such as 'log_{{ level }}' [default: the file's stem]
+    #[arg(long)]
+    pub table: Option<String>,
+    /// Stop at the reject after this many [default: no limit, and 0 with --mode replace]
+    #[arg(long, value_name = "N")]
+    max_rejects: Option<u64>,
+    /// Load files from their start, although they were loaded before
+    #[arg(long)]
+    again: bool,
+    /// Keep reading as files grow and appear
+    #[arg(long, conflicts_with = "once")]
+    follow: bool,
+    /// Stop at what is there now, although the job file says to follow
+    #[arg(long)]
+    once: bool,
+    /// Keep a separate history of positions under this name
+    #[arg(long)]
+    name: Option<String>,
+    /// The schema of rowfeed_positions and rowfeed_rejects [default: the table's]
+    #[arg(long, value_name = "SCHEMA", env = "ROWFEED_SCHEMA")]
+    rowfeed_schema: Option<String>,
+    /// The folder for local state. Files need none: their positions are in the target
+    #[arg(long, value_name = "FOLDER")]
+    state_dir: Option<PathBuf>,
+    #[command(flatten)]
+    shape: ShapeFlags,
+    #[command(flatten)]
+    format: FormatFlags,
+}
+
+/// How records become rows.
+#[derive(Args)]
+#[command(next_help_heading = "Rows")]
+pub struct ShapeFlags {
+    /// Shape and filter records: SELECT … FROM input WHERE …
+    #[arg(long, value_name = "QUERY")]
+    sql: Option<String>,
+    /// Add rows, skip known keys, update known keys, or swap the table's content [default: append]
+    #[arg(long, ignore_case = true, value_parser = word::<Mode>(&["append", "dedupe", "upsert", "replace"]))]
+    mode: Option<Mode>,
+    /// The columns that identify a row [default: the primary key]
+    #[arg(long, value_delimiter = ',', value_name = "COLUMN")]
+    key: Vec<String>,
+    /// Never replace a row with one in which this column is less
+    #[arg(long, value_name = "COLUMN")]
+    newer_by: Option<String>,
+    /// What becomes of a field with no column [default: add if rowfeed made the table, else reject]
+    #[arg(long, ignore_case = true, value_parser = word::<Extra>(&["add", "ignore", "reject"]))]
+    extra: Option<Extra>,
+    /// Make new tables like this one, rather than from inferred types
+    #[arg(long, value_name = "TABLE")]
+    like: Option<String>,
+    /// How many tables a template may create in one run [default: 1000]
+    #[arg(long, value_name = "N")]
+    max_tables: Option<usize>,
+    /// The zone of times that name none, such as Europe/Paris [default: UTC]
+    #[arg(long)]
+    zone: Option<String>,
+    /// Whether 1,234 has a decimal comma or 1.234 a decimal point [default: what the file shows]
+    #[arg(long, ignore_case = true, value_parser = word::<DecimalMark>(&["point", "comma"]))]
+    decimal: Option<DecimalMark>,
+    /// Whether 03/04/2025 has its day or its month first [default: what the file shows]
+    #[arg(long, ignore_case = true, value_parser = word::<DateOrder>(&["dmy", "mdy"]))]
+    date_order: Option<DateOrder>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Input (by default told from the file)")]
+struct FormatFlags {
+    /// Compressed files need no flag
+    #[arg(long, ignore_case = true, value_parser = word::<Format>(&["json", "msgpack", "csv", "tsv", "ltsv"]))]
+    format: Option<Format>,
+    /// Such as windows-1252 or shift_jis [default: UTF-8, or what a byte order mark says]
+    #[arg(long)]
+    encoding: Option<String>,
+    /// CSV: what stands between fields
+    #[arg(long)]
+    delimiter: Option<String>,
+    /// CSV: the first row names the columns
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// CSV: there is no header, and the columns are column1, column2 and so on
+    #[arg(long)]
+    no_header: bool,
+    /// CSV: lines to pass over before the header
+    #[arg(long, value_name = "N")]
+    skip_lines: Option<u32>,
+    /// CSV: the text that stands for NULL [default: an empty field]
+    #[arg(long, value_name = "TEXT")]
+    null: Option<String>,
+}
+
+/// Reads one of the words that a job file takes for a `T`.
+fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words).try_map(|word| {
+        T::deserialize(StrDeserializer::<serde::de::value::Error>::new(&word.to_lowercase()))
+    })
+}
+
+fn set<T: Clone>(setting: &mut Option<T>, flag: &Option<T>) {
+    if flag.is_some() {
+        setting.clone_from(flag);
+    }
+}
+
+impl JobFlags {
+    /// `--to` and `--table` are not among these: a job file cannot be read without them.
+    pub fn amend(&self, job: &mut Job) {
+        set(&mut job.name, &self.name);
+        set(&mut job.max_rejects, &self.max_rejects);
+        job.again |= self.again;
+        job.follow = self.follow || (job.follow && !self.once);
+        for output in &mut job.outputs {
+            set(&mut output.rowfeed_schema, &self.rowfeed_schema);
+        }
+        self.shape.amend(job);
+
+        let (flags, format) = (&self.format, &mut job.format);
+        set(&mut format.format, &flags.format);
+        set(&mut format.encoding, &flags.encoding);
+        set(&mut format.delimiter, &flags.delimiter);
+        set(&mut format.header, &(flags.header || flags.no_header).then_some(flags.header));
+        set(&mut format.skip_lines, &flags.skip_lines);
+        set(&mut format.null, &flags.null);
+    }
+}
+
+impl ShapeFlags {
+    pub fn amend(&self, job: &mut Job) {
+        set(&mut job.zone, &self.zone);
+        set(&mut job.format.decimal, &self.decimal);
+        set(&mut job.format.date_order, &self.date_order);
+        for output in &mut job.outputs {
+            set(&mut output.sql, &self.sql);
+            set(&mut output.newer_by, &self.newer_by);
+            set(&mut output.extra, &self.extra);
+            set(&mut output.like, &self.like);
+            set(&mut output.max_tables, &self.max_tables);
+            output.mode = self.mode.unwrap_or(output.mode);
+            if !self.key.is_empty() {
+                output.key = self.key.iter().map(|column| column.trim().to_owned()).collect();
+            }
+        }
+    }
+}

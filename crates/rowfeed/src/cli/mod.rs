@@ -1,0 +1,180 @@
+//! The command line. Its comments are the help that users read.
+
+mod job_flags;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+pub use job_flags::{JobFlags, ShapeFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  rowfeed load events.jsonl
+  rowfeed load 'logs/*.csv.gz' --to postgres://app@db/shop --table events
+  rowfeed load users.json --mode upsert --key id --sql 'SELECT id, lower(email) AS email FROM input'
+  rowfeed run job.yml
+
+Exit codes: 0 everything loaded, 1 failed, 2 wrong usage or job file, 3 finished with rejects.";
+
+/// Loads files into SQL tables: exactly once, at bulk speed, with every bad record kept.
+#[derive(Parser)]
+#[command(name = "rowfeed", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Load files, or standard input, into a table
+    Load {
+        /// Paths, globs, folders, or - for standard input
+        #[arg(required = true, value_name = "SOURCE")]
+        sources: Vec<String>,
+        #[command(flatten)]
+        flags: JobFlags,
+    },
+    /// Run job files: rowfeed's own, Embulk's or Treasure Data's. Flags override the file
+    Run {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        overrides: Overrides,
+    },
+    /// Show the first rows as they would land, and the DDL. Writes nothing
+    Preview {
+        #[command(flatten)]
+        job: AnyJob,
+        /// How many rows to show
+        #[arg(long, short = 'n', default_value_t = 10, value_name = "N")]
+        rows: usize,
+    },
+    /// Try every connection, right, column and expression, and report all problems. Writes nothing
+    Check(AnyJob),
+    /// Print a job file for some data, with the format and types that it seems to have
+    Guess {
+        /// Paths, globs, folders, or - for standard input
+        #[arg(required = true, value_name = "SOURCE")]
+        sources: Vec<String>,
+        #[command(flatten)]
+        flags: JobFlags,
+    },
+    /// Print another tool's job file as one of rowfeed's own
+    Convert {
+        file: PathBuf,
+        /// Read these instead of the file's own input
+        #[arg(long, value_name = "SOURCE")]
+        from: Vec<String>,
+        /// Write to this database instead
+        #[arg(long, value_name = "URL")]
+        to: Option<String>,
+        /// Write to this table instead
+        #[arg(long)]
+        table: Option<String>,
+    },
+    /// See, retry or drop the bad records that loads have kept
+    #[command(subcommand)]
+    Rejects(Rejects),
+    /// See or reset how far each file has been loaded
+    #[command(subcommand)]
+    Positions(Positions),
+}
+
+/// Flags that go over a job file.
+#[derive(Args)]
+pub struct Overrides {
+    /// Read these instead of the job file's own input
+    #[arg(long, value_name = "SOURCE")]
+    pub from: Vec<String>,
+    #[command(flatten)]
+    pub flags: JobFlags,
+}
+
+/// What `load` takes, or what `run` takes.
+#[derive(Args)]
+pub struct AnyJob {
+    /// Data, as for `load`, or job files, as for `run`
+    #[arg(required = true, value_name = "SOURCE|FILE")]
+    pub inputs: Vec<String>,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+#[derive(Subcommand)]
+pub enum Rejects {
+    /// Show rejects, oldest first
+    List {
+        #[command(flatten)]
+        scope: Scope,
+        /// Show at most this many [default: 50, and all with --json]
+        #[arg(long, short = 'n', value_name = "N")]
+        limit: Option<u64>,
+        /// Print JSON lines, with each record in full
+        #[arg(long)]
+        json: bool,
+    },
+    /// Try rejects again as their job would, or as these flags say, and drop those that load
+    Replay {
+        #[command(flatten)]
+        scope: Scope,
+        /// Only these rejects
+        #[arg(long, value_delimiter = ',')]
+        id: Option<Vec<u64>>,
+        /// Let an upsert replace a row that may be newer than the reject
+        #[arg(long)]
+        overwrite: bool,
+        /// Take the fields, columns and query from this job file, rather than the stored ones
+        #[arg(long, value_name = "FILE")]
+        job: Option<PathBuf>,
+        #[command(flatten)]
+        shape: ShapeFlags,
+    },
+    /// Drop rejects for good
+    #[command(group = clap::ArgGroup::new("which").args(["table", "id", "all"]).required(true).multiple(true))]
+    Clear {
+        #[command(flatten)]
+        scope: Scope,
+        /// Only these rejects
+        #[arg(long, value_delimiter = ',')]
+        id: Option<Vec<u64>>,
+        /// Those of every table
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Positions {
+    /// Show how far each file has been loaded, and what became of its records
+    Show {
+        #[command(flatten)]
+        scope: Scope,
+        /// Print JSON lines
+        #[arg(long)]
+        json: bool,
+    },
+    /// Forget that files were loaded into a table, so that the next load reads them from the start
+    #[command(mut_arg("table", |table| table.required(true)))]
+    Reset {
+        /// Only these files [default: all]
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        scope: Scope,
+    },
+}
+
+/// Which database's rejects or positions are meant, and whose.
+#[derive(Args)]
+pub struct Scope {
+    /// The database that was loaded [default: $ROWFEED_TO, else sqlite://rowfeed.db]
+    #[arg(long, value_name = "URL")]
+    pub to: Option<String>,
+    /// Only this table's, or this template's
+    #[arg(long)]
+    pub table: Option<String>,
+    /// Only those of the job with this name
+    #[arg(long)]
+    pub name: Option<String>,
+}

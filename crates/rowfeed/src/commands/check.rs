@@ -1,0 +1,46 @@
+//! `check`.
+
+use rowfeed_engine::{Finding, Sample};
+use rowfeed_import::Imported;
+use rowfeed_model::job::Job;
+use rowfeed_model::{ErrorKind, Stop};
+
+use super::jobs;
+use crate::{Exit, console};
+
+pub fn run(imported: Vec<Imported>, stop: &Stop) -> Exit {
+    let (mut exit, mut problems) = (Exit::Done, 0);
+    for Imported { job, notes, .. } in imported {
+        for finding in notes.into_iter().map(Finding::Note).chain(findings(&job, stop)) {
+            console::print(&match finding {
+                Finding::Fine(what) => format!("ok       {what}"),
+                Finding::Note(note) => format!("note     {note}"),
+                Finding::Problem(error) => {
+                    problems += 1;
+                    exit = exit.max(if error.kind == ErrorKind::Usage {
+                        Exit::Usage
+                    } else {
+                        Exit::Failed
+                    });
+                    format!("problem  {}", error.to_string().replace('\n', "\n       "))
+                }
+            });
+        }
+    }
+    console::status(&format!("found {}", console::counted(problems, "problem")));
+    exit
+}
+
+fn findings(job: &Job, stop: &Stop) -> Vec<Finding> {
+    let (sample, first) = match jobs::sample(job, stop) {
+        Ok(sample) => (sample, Finding::Fine("the input can be read".to_owned())),
+        Err(error) => (Sample::default(), Finding::Problem(error)),
+    };
+    let mut findings = vec![first];
+    findings.extend(sample.notes.iter().cloned().map(Finding::Note));
+    match jobs::compile(job) {
+        Ok(pipeline) => findings.extend(pipeline.check(&sample, stop)),
+        Err(error) => findings.push(Finding::Problem(error)),
+    }
+    findings
+}

@@ -1,0 +1,58 @@
+//! `preview`.
+
+use rowfeed_engine::RehearsedTable;
+use rowfeed_import::Imported;
+use rowfeed_model::{Result, Stop};
+
+use super::jobs;
+use crate::{Exit, console};
+
+const REJECTS_SHOWN: usize = 5;
+
+pub fn run(imported: Vec<Imported>, max_rows: usize, stop: &Stop) -> Result<Exit> {
+    for Imported { job, .. } in imported {
+        let sample = jobs::sample(&job, stop)?;
+        let pipeline = jobs::compile(&job)?;
+        sample.notes.iter().for_each(|note| console::note(note));
+        pipeline.unseen_fields(&sample).iter().for_each(|it| console::note(&it.to_string()));
+        for rehearsal in pipeline.rehearse(&sample, max_rows, stop)? {
+            rehearsal.tables.iter().for_each(show);
+            String::from_utf8_lossy(&rehearsal.printed)
+                .lines()
+                .for_each(|line| _ = console::print(line));
+            rehearsal.notes.iter().for_each(|note| console::note(note));
+            for reject in rehearsal.rejects.iter().take(REJECTS_SHOWN) {
+                console::status(&format!("would reject {reject}"));
+            }
+            let counts = rehearsal.counts;
+            console::status(&format!(
+                "of the first {} records, {} would load, {} be filtered and {} rejected",
+                counts.read(),
+                counts.loaded,
+                counts.filtered,
+                counts.rejected
+            ));
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn show(rehearsed: &RehearsedTable) {
+    let RehearsedTable { table, statements, rows, exists } = rehearsed;
+    if table.columns.is_empty() {
+        return;
+    }
+    console::print(&format!("-- {} ({})", table.name, if *exists { "exists" } else { "new" }));
+    statements.iter().for_each(|statement| _ = console::print(&format!("{statement};")));
+    let header =
+        table.columns.iter().map(|it| format!("{}\n{}", console::cell(&it.name), it.sql_type));
+    let rows = rows.iter().map(|row| {
+        let cells = row.iter().map(|cell| match cell {
+            Some(Some(text)) => console::cell(text),
+            Some(None) => "NULL".to_owned(),
+            None => "(absent)".to_owned(),
+        });
+        cells.collect()
+    });
+    console::table(header, rows);
+}

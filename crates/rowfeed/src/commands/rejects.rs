@@ -1,0 +1,107 @@
+//! `rejects list`, `replay` and `clear`.
+
+use std::path::Path;
+
+use rowfeed_engine::{Amendments, OutputSummary, Reject};
+use rowfeed_model::job::Job;
+use rowfeed_model::{Error, Result, Stop};
+use serde_json::json;
+
+use crate::cli::{Rejects, Scope};
+use crate::console::Progress;
+use crate::{Exit, console};
+
+const LISTED_BY_DEFAULT: u64 = 50;
+
+pub fn run(command: Rejects, stop: &Stop) -> Result<Exit> {
+    match command {
+        Rejects::List { scope, limit, json } => list(&scope, limit, json, stop),
+        Rejects::Replay { scope, id, overwrite, job, shape } => {
+            let mended = job.map(|path| read_job(&path, &scope)).transpose()?;
+            let amend = |job: &mut Job| {
+                mended.iter().for_each(|mended| adopt(job, mended));
+                shape.amend(job);
+            };
+            let (url, ids) = (&scope.url(), id.as_deref());
+            let amendments = Amendments {
+                url,
+                open: &rowfeed_connectors::target,
+                amend: &amend,
+                overwrite,
+                ids,
+            };
+            let (progress, mut summary) = (Progress::start(false), OutputSummary::default());
+            let replayed =
+                scope.open(stop)?.replay(&amendments, &mut summary, &|it| progress.hear(it), stop);
+            let exit = if summary.counts.rejected > 0 { Exit::Rejects } else { Exit::Done };
+            progress.summarise(&[summary], replayed.is_ok());
+            replayed.map(|()| exit)
+        }
+        Rejects::Clear { scope, id, all: _ } => {
+            let cleared = scope.open(stop)?.clear_rejects(id.as_deref())?;
+            console::status(&format!("dropped {}", console::counted(cleared, "reject")));
+            Ok(Exit::Done)
+        }
+    }
+}
+
+fn read_job(path: &Path, scope: &Scope) -> Result<Job> {
+    if scope.table.is_none() {
+        return Err(Error::usage("--job needs --table, to say whose rejects it is for"));
+    }
+    Ok(rowfeed_import::read(path, &rowfeed_import::Overrides::default())?.job)
+}
+
+/// Takes from a mended job what shapes the rows of the stored job's table.
+fn adopt(stored: &mut Job, mended: &Job) {
+    for output in &mut stored.outputs {
+        let same_table =
+            mended.outputs.iter().find(|it| it.table == output.table || mended.outputs.len() == 1);
+        let Some(new) = same_table else { continue };
+        (output.sql, output.columns, output.extra) =
+            (new.sql.clone(), new.columns.clone(), new.extra);
+        (stored.fields, stored.zone) = (mended.fields.clone(), mended.zone.clone());
+        stored.format = mended.format.clone();
+    }
+}
+
+fn list(scope: &Scope, limit: Option<u64>, as_json: bool, stop: &Stop) -> Result<Exit> {
+    let mut kept = scope.open(stop)?;
+    let limit = limit.unwrap_or(if as_json { u64::MAX } else { LISTED_BY_DEFAULT });
+    let mut shown = 0;
+    kept.rejects(|table, reject| {
+        let text = || if as_json { to_json(table, reject) } else { to_text(table, reject) };
+        let goes_on = shown < limit && !stop.is_requested() && console::print(&text());
+        shown += u64::from(goes_on);
+        goes_on
+    })?;
+    let total = kept.count_rejects()?;
+    let rest =
+        if shown < total { format!(", {shown} shown; --limit shows more") } else { String::new() };
+    console::status(&format!("{}{rest}", console::counted(total, "reject")));
+    Ok(Exit::Done)
+}
+
+fn to_text(table: &str, reject: &Reject) -> String {
+    const RECORD_BYTES_SHOWN: usize = 300;
+    let start = &reject.record[..reject.record.len().min(RECORD_BYTES_SHOWN)];
+    let more = if start.len() < reject.record.len() { "…" } else { "" };
+    format!("#{} {table}  {reject}\n    {}{more}", reject.id, console::bytes(start))
+}
+
+fn to_json(table: &str, reject: &Reject) -> String {
+    let mut object = json!({
+        "id": reject.id,
+        "table": table,
+        "source": reject.source,
+        "line": reject.line,
+        "offset": reject.offset,
+        "column": reject.flaw.column(),
+        "reason": reject.flaw.reason(),
+    });
+    match str::from_utf8(&reject.record) {
+        Ok(text) => object["record"] = text.into(),
+        Err(_) => object["record_hex"] = hex::encode(&reject.record).into(),
+    }
+    object.to_string()
+}
