@@ -81,28 +81,53 @@ impl std::error::Error for Error {}
 
 /// Why one record cannot load. Boxed, so that results stay small where records are many.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Flaw(Box<(String, Option<String>)>);
+pub struct Flaw(Box<Cause>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Cause {
+    reason: String,
+    column: Option<String>,
+    is_jobs: bool,
+}
 
 impl Flaw {
     #[cold]
     pub fn new(reason: impl Into<String>) -> Self {
-        Self(Box::new((reason.into(), None)))
+        Self(Box::new(Cause { reason: reason.into(), column: None, is_jobs: false }))
+    }
+
+    /// A failure that came up at a record but is not its fault. It stops the job.
+    #[cold]
+    pub fn of_job(reason: impl Into<String>) -> Self {
+        Self(Box::new(Cause { reason: reason.into(), column: None, is_jobs: true }))
+    }
+
+    pub fn is_jobs(&self) -> bool {
+        self.0.is_jobs
+    }
+
+    /// Puts the step that failed in front of the reason.
+    #[must_use]
+    #[cold]
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.0.reason = format!("{context}: {}", self.0.reason);
+        self
     }
 
     /// Names the column at fault, unless one is named already.
     #[must_use]
     #[cold]
     pub fn in_column(mut self, column: &str) -> Self {
-        self.0.1.get_or_insert_with(|| column.to_owned());
+        self.0.column.get_or_insert_with(|| column.to_owned());
         self
     }
 
     pub fn reason(&self) -> &str {
-        &self.0.0
+        &self.0.reason
     }
 
     pub fn column(&self) -> Option<&str> {
-        self.0.1.as_deref()
+        self.0.column.as_deref()
     }
 }
 

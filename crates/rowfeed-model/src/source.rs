@@ -7,10 +7,17 @@ use std::time::Duration;
 use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 
-use crate::{Field, Flaw, Result, Value};
+use crate::time::Timestamp;
+use crate::{Field, Flaw, Result, Stop, Value};
 
 pub trait Source: Send {
     fn extent(&self) -> Extent;
+
+    /// Called once before a real run reaches its targets, and never for a preview. A source that
+    /// senders connect to starts listening here, so that it takes their data during any outage.
+    fn start(&mut self, _stop: &Stop, _report: Reporter) -> Result<()> {
+        Ok(())
+    }
 
     /// Sends everything past the stored positions, and passes on any error from `feed`.
     ///
@@ -74,6 +81,9 @@ pub struct Position {
     pub detail: serde_json::Value,
 }
 
+/// Tells the user from any thread, at any time.
+pub type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
+
 /// What a source tells the user.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Report {
@@ -121,6 +131,11 @@ pub trait Decoder: Send + Sync {
 
     /// Whether records are bytes rather than text, and so have no lines.
     fn is_binary(&self) -> bool;
+
+    /// The tag and time of the record with these bytes, in a format that has them.
+    fn event<'a>(&self, _record: &'a [u8]) -> Option<(&'a str, Timestamp)> {
+        None
+    }
 
     /// All that it takes to build this decoder again. It is stored with each reject.
     fn saved(&self) -> serde_json::Value;

@@ -4,13 +4,15 @@
 //! their comments are written for users.
 
 mod format;
+mod listen;
 mod output;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use format::{Format, FormatOptions, RowShape};
-pub use output::{Column, Extra, Mode, Output};
+pub use listen::{ListenOptions, ListenTls, ListenUser};
+pub use output::{Column, Export, Extra, Mapping, Mode, Output, WriteAs};
 
 /// Where records come from, how they are written, and where they go.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,9 +20,12 @@ pub use output::{Column, Extra, Mode, Output};
 pub struct Job {
     /// Starts a history of positions of its own.
     pub name: Option<String>,
-    /// Paths, globs, folders, or `-`.
+    /// Paths, globs, folders or `-`; or one `forward://` or `webhook://` address to listen on.
     pub from: Vec<String>,
     pub files: FileOptions,
+    pub listen: ListenOptions,
+    /// Where spools are kept. By default `$XDG_STATE_HOME/rowfeed`.
+    pub state_dir: Option<String>,
     // In a job file, these keys stand at the top level.
     #[schemars(skip)]
     pub format: FormatOptions,
@@ -36,6 +41,8 @@ pub struct Job {
     pub again: bool,
     /// Keeps reading as files grow and appear.
     pub follow: bool,
+    /// Loads what a listener's spool holds now, and ends without listening.
+    pub once: bool,
 }
 
 /// Which of the files that `from` finds are read.

@@ -12,17 +12,27 @@ use crate::time::EpochUnit;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Output {
-    /// The target's URL, or `-` for JSON lines on standard output.
+    /// A database's URL, `file://PATH`, `forward://HOST:PORT`, `null:`, or `-` for standard output.
     pub to: Option<String>,
     /// `name`, `schema.name`, or a template such as `log_{{ day }}`.
     pub table: Option<String>,
     /// The table's schema, if `table` names none. It is created if it is missing.
     pub schema: Option<String>,
+    /// A Ruby block that gives a record's table, in place of `table`. `nil` filters the record out.
+    pub table_block: Option<String>,
+    /// Queries that run in turn before `sql`. A field that one names `@tag` or `@time` leaves the
+    /// row, and is the record's tag or time from then on.
+    pub steps: Vec<String>,
     /// `SELECT … FROM input WHERE …`
     pub sql: Option<String>,
     /// The columns to write. If any are listed, other fields are left out.
     pub columns: Vec<Column>,
     /// How records meet the rows that are already there.
+    /// A Ruby block that gives the parameters of `mapping`. Without it, they are the row's fields.
+    pub row_block: Option<String>,
+    /// The columns to write, each with SQL that the database runs. Its parameters `$1`, `$2`… reach
+    /// the database as text, for it to parse.
+    pub mapping: Vec<Mapping>,
     pub mode: Mode,
     /// The columns that identify a row. By default, the table's primary key.
     pub key: Vec<String>,
@@ -40,6 +50,53 @@ pub struct Output {
     pub max_tables: Option<usize>,
     /// The schema of `rowfeed_positions` and `rowfeed_rejects`. By default, the table's.
     pub rowfeed_schema: Option<String>,
+    /// Stops the job at a bad record, with all before it loaded, rather than keeping it as a reject.
+    pub strict: bool,
+    /// Appends each table's new rows to a file too.
+    pub export: Option<Export>,
+    /// How rows are written to a file or standard output. By default the file's extension says.
+    pub write_as: Option<WriteAs>,
+}
+
+/// A column, and the SQL that gives its value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Mapping {
+    pub column: String,
+    /// Such as `$1`, `lower($2)` or `now()`.
+    pub value: String,
+}
+
+/// A file that mirrors a table, in the order of a column that only grows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Export {
+    /// A Ruby block that gives the file's path for a table's name.
+    pub path_block: String,
+    /// `json`, `ltsv`, `msgpack` or `tsv`.
+    pub write_as: WriteAs,
+    /// A Ruby block that reshapes each row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_block: Option<String>,
+    /// The column that orders rows.
+    pub cursor: String,
+    /// A Ruby block that gives, for a table's name, a file that shows the last exported value.
+    pub cursor_path_block: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WriteAs {
+    /// One object to a line.
+    Json,
+    Msgpack,
+    Csv,
+    Tsv,
+    Ltsv,
+    /// `2024-01-02 03:04:05.000000000 +0900 tag: {json}`, in local time.
+    Log,
+    /// The time, the tag and the JSON, with tabs between them.
+    Tagged,
 }
 
 /// Hides a URL that could hold a password.

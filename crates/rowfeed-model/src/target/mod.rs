@@ -3,9 +3,11 @@
 
 mod dialect;
 pub mod row;
+mod stream;
 mod table;
 
 pub use dialect::Dialect;
+pub use stream::{LaneStates, Stream, StreamWriter};
 pub use table::{Absent, Column, Encode, Table, TableName, as_text};
 
 use crate::{Result, Stop, Type};
