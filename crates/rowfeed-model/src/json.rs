@@ -86,7 +86,7 @@ fn emit_string(mut text: &str, put: &mut impl FnMut(&str)) {
 /// Reads the parser's next value. `source` is the text that it parses, which the value borrows.
 ///
 /// A number is an `Int` if it fits and otherwise a `Decimal`. Objects and arrays are `Json`.
-#[inline]
+#[inline(always)]
 pub fn next_value<'a>(
     parser: &mut Jiter<'a>,
     source: &'a str,

@@ -30,19 +30,25 @@ pub struct Parser<'a> {
     rows: RowShape,
     arena: &'a Bump,
     pub fields: Vec<Field<'a>>,
+    /// What stood before each of the latest record's values, such as `,"id":`, if it was a good
+    /// object.
+    leads: Vec<&'a str>,
     /// Where jiter unescapes strings.
     tape: Vec<u8>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(rows: RowShape, arena: &'a Bump) -> Self {
-        Self { rows, arena, fields: Vec::new(), tape: Vec::new() }
+        Self { rows, arena, fields: Vec::new(), leads: Vec::new(), tape: Vec::new() }
     }
 
     /// The common case, which needs no framing: if `text` starts with a container that is a good
     /// record in strict JSON, gives its length.
     #[inline]
     pub fn leading(&mut self, text: &'a str) -> Option<usize> {
+        if let Some(length) = self.repeat(text) {
+            return Some(length);
+        }
         if !text.starts_with(['{', '[']) {
             return None;
         }
@@ -50,6 +56,22 @@ impl<'a> Parser<'a> {
         let length = self.read(&mut parser, text).ok().map(|()| parser.current_index());
         self.tape = parser.into_tape();
         length
+    }
+
+    /// Most records differ from the one before only in their values, and comparing the text
+    /// between those is much cheaper than parsing it.
+    #[inline]
+    fn repeat(&mut self, text: &'a str) -> Option<usize> {
+        let mut rest = text;
+        for (lead, field) in self.leads.iter().zip(&mut self.fields) {
+            rest = rest.strip_prefix(lead)?;
+            let mut parser = Jiter::with_tape(rest.as_bytes(), std::mem::take(&mut self.tape));
+            field.value = json::next_value(&mut parser, rest, self.arena).ok()?;
+            rest = rest.get(parser.current_index()..)?;
+            self.tape = parser.into_tape();
+        }
+        let is_whole = !self.leads.is_empty() && rest.starts_with('}');
+        is_whole.then(|| text.len() - rest.len() + 1)
     }
 
     /// Parses a framed record, in which a field may be `NaN` or `Infinity`, as Python writes them.
@@ -74,14 +96,19 @@ impl<'a> Parser<'a> {
     fn read(&mut self, parser: &mut Jiter<'a>, text: &'a str) -> Result<(), Failure> {
         let (fields, arena) = (&mut self.fields, self.arena);
         fields.clear();
+        let mut leads = std::mem::take(&mut self.leads);
+        leads.clear();
         match (self.rows, parser.peek()?) {
             (RowShape::Map, Peek::Object) => {
-                let mut key = parser.known_object()?;
+                let (mut key, mut after_value) = (parser.known_object()?, 0);
                 while let Some(name) = key {
                     let name = json::borrow(name, text, arena);
+                    leads.push(&text[after_value..parser.current_index()]);
                     record::push(fields, name, json::next_value(parser, text, arena)?)?;
+                    after_value = parser.current_index();
                     key = parser.next_key()?;
                 }
+                self.leads = leads;
             }
             (RowShape::Array, Peek::Array) => {
                 let mut next = parser.known_array()?;

@@ -50,14 +50,17 @@ impl Conversion {
     ///
     /// A decimal comes as plain digits, rounded to its scale but not padded to it. An array comes
     /// as `Json`, or as `Text` if it is the database's own literal. `Other` comes as `Text`.
-    #[inline]
+    #[inline(always)]
     pub fn apply<'a>(&self, value: Value<'a>, arena: &'a Bump) -> Result<Value<'a>, Flaw> {
         match (value, &self.ty) {
             (Value::Null, _)
             | (Value::Bool(_), Type::Bool)
             | (Value::Int(_), Type::Int64)
             | (Value::Float(_), Type::Float64)
+            | (Value::Text(_), Type::Other)
             | (Value::Json(_), Type::Json) => Ok(value),
+            (Value::Int(int), Type::Int32) if i32::try_from(int).is_ok() => Ok(value),
+            (Value::Int(int), Type::Int16) if i16::try_from(int).is_ok() => Ok(value),
             (Value::Text(text) | Value::Untyped(text, _), Type::Text { max_chars: None }) => {
                 Ok(Value::Text(text))
             }
