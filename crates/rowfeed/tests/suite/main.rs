@@ -1,0 +1,8 @@
+//! Tests of the real binary against real databases. They are one program, since linking is slow.
+
+#![cfg(test)]
+
+mod support;
+
+mod crash;
+mod sqlite;
