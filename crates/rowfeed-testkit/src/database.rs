@@ -67,6 +67,14 @@ impl Database {
         if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
     }
 
+    /// Copies the tables, as of one moment, into an empty database.
+    pub fn copy_to(&self, other: &Self) {
+        let mut pg_dump = Command::new(postgres_program("pg_dump"));
+        let dump = pg_dump.env_clear().arg(self.url()).output().expect("pg_dump should start");
+        assert!(dump.status.success(), "{}", String::from_utf8_lossy(&dump.stderr));
+        other.sql(&String::from_utf8(dump.stdout).unwrap());
+    }
+
     /// psql, set to connect here as the superuser and print as [`sql`](Self::sql) does.
     pub fn psql(&self) -> Command {
         let mut psql = Command::new(postgres_program("psql"));

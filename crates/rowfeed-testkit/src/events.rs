@@ -12,6 +12,9 @@ pub const COLUMNS: &str = "id bigint, created_at timestamptz, user_id int, host 
      status smallint, bytes int, latency float8, cached bool, agent text";
 /// Events fall at random on the first so many days of January 2027.
 pub const DAYS: i64 = 30;
+/// What stands before and after the rows of a binary COPY.
+pub const COPY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+pub const COPY_TRAILER: &[u8] = b"\xff\xff";
 
 const START_MILLIS: i64 = 1_798_761_600_000;
 /// PostgreSQL counts time from 2000.
@@ -131,7 +134,7 @@ pub fn write_file(path: &Path, encoding: Encoding, events: impl Iterator<Item = 
         Encoding::Csv => {
             (b"id,created_at,user_id,host,path,status,bytes,latency,cached,agent\n", b"")
         }
-        Encoding::BinaryCopy => (b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", b"\xff\xff"),
+        Encoding::BinaryCopy => (COPY_HEADER, COPY_TRAILER),
         Encoding::JsonLines | Encoding::Msgpack => (b"", b""),
     };
     let mut out = BufWriter::with_capacity(1 << 20, File::create(path).unwrap());

@@ -9,11 +9,13 @@
 mod certificates;
 mod database;
 pub mod events;
+pub mod forward;
 mod pgbouncer;
 mod postgres;
 mod program;
 mod proxy;
 mod sandbox;
+mod session;
 
 pub use certificates::{Authority, Identity};
 pub use database::Database;
@@ -22,3 +24,4 @@ pub use postgres::{Options, Postgres};
 pub use program::program;
 pub use proxy::{Cut, Proxy};
 pub use sandbox::{free_port, wait_until};
+pub use session::Session;
