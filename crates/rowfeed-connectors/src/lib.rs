@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod postgres;
+pub mod sink;
 pub mod sqlite;
 
 use rowfeed_model::target::Target;

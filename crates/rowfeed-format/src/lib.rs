@@ -8,6 +8,7 @@
 
 mod csv;
 mod detect;
+pub mod event;
 mod json;
 mod layout;
 mod ltsv;
@@ -15,9 +16,11 @@ mod msgpack;
 mod record;
 mod text;
 mod transcode;
+pub mod write;
 
 pub use detect::{Head, check, detect};
 pub use layout::{Layout, Tail};
+pub use msgpack::item::{Break, Item, Items};
 pub use transcode::transcode;
 
 /// The size past which a record is refused.

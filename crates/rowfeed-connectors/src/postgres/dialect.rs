@@ -85,6 +85,16 @@ impl Dialect for PostgresDialect {
         )
     }
 
+    /// An insert holds this lock on its table, and `nextval` on its sequence, until the commit.
+    fn find_writers(&self) -> Option<&'static str> {
+        Some(
+            "SELECT DISTINCT virtualtransaction, pid FROM pg_catalog.pg_locks \
+             WHERE mode = 'RowExclusiveLock' AND granted \
+             AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()) \
+             AND relation IN ($1::text::regclass, pg_get_serial_sequence($1::text, $2)::regclass)",
+        )
+    }
+
     fn max_name_bytes(&self) -> usize {
         63
     }

@@ -34,6 +34,13 @@ pub trait Dialect: Sync {
     /// match first. `None` where there are no schemas.
     fn find_schema(&self) -> Option<&'static str>;
 
+    /// A query for the open transactions that may add rows to the table that parameter 1 quotes,
+    /// numbered in the column that parameter 2 names. It gives each one's id and its process.
+    /// `None` where writers take turns, so that rows commit in the order of their numbers.
+    fn find_writers(&self) -> Option<&'static str> {
+        None
+    }
+
     /// The longest name, in bytes.
     fn max_name_bytes(&self) -> usize;
 

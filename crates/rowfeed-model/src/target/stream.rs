@@ -32,6 +32,12 @@ pub trait StreamWriter: Send {
     /// after a crash it may get rows again.
     fn stored(&mut self) -> Result<Option<LaneStates>>;
 
+    /// The places and flaws, in order, of the rows that it cannot take because of those before
+    /// them, such as one with a field that a CSV file lacks. Only the others are then written.
+    fn screen(&mut self, _rows: &[&[u8]]) -> Result<Vec<(usize, Flaw)>> {
+        Ok(Vec::new())
+    }
+
     fn write(&mut self, rows: &[&[u8]]) -> Result<()>;
 
     /// Keeps a reject, given as a line of JSON, with the next commit. Returns whether it can.
@@ -40,5 +46,6 @@ pub trait StreamWriter: Send {
     }
 
     /// Returns once all that was written is as safe as this target can make it.
+    /// A lane whose state is null is forgotten.
     fn commit(&mut self, moved: LaneStates) -> Result<()>;
 }

@@ -62,6 +62,11 @@ impl Default for Rules {
 impl Zone {
     pub const UTC: Self = Self(Rules::Fixed(0));
 
+    /// The zone of this machine, or of `$TZ`. UTC if neither can be read.
+    pub fn local() -> Self {
+        TimeZone::try_system().map_or(Self::UTC, |zone| Self(Rules::Named(zone)))
+    }
+
     pub fn parse(name: &str) -> Result<Self> {
         // `CET` and a few more are IANA names too. As a setting they mean the place, summers
         // included; inside a time they mean the offset.
