@@ -45,6 +45,8 @@ pub struct Pipe {
     has_sent: bool,
     /// When following: what has been sent, and may not be committed.
     unconfirmed: VecDeque<Chunk>,
+    /// The offset up to which chunks have been let go.
+    confirmed: u64,
 }
 
 struct Inflow {
@@ -75,6 +77,7 @@ impl Pipe {
             is_done: false,
             has_sent: false,
             unconfirmed: VecDeque::new(),
+            confirmed: 0,
         }
     }
 
@@ -95,7 +98,15 @@ impl Pipe {
         let positions = feed.claim(&[&self.lane])?;
         let least =
             positions.iter().flatten().map(|at| at.as_ref().map_or(0, |at| at.offset)).min();
-        self.confirm(least.unwrap_or(0));
+        let (name, least, confirmed) = (&self.name, least.unwrap_or(0), self.confirmed);
+        if least < confirmed {
+            return Err(Error::fatal(format!(
+                "the target has lost commits: bytes {least} to {confirmed} of {name} are missing \
+                 from it, and a pipe cannot be read twice"
+            ))
+            .remedy("load those records again from where they came"));
+        }
+        self.confirm(least);
         self.unconfirmed.iter().try_for_each(|chunk| feed.send(chunk.clone()))?;
         self.send_whole(feed)
     }
@@ -215,6 +226,7 @@ impl Pipe {
     }
 
     fn confirm(&mut self, committed: u64) {
+        self.confirmed = self.confirmed.max(committed);
         while self.unconfirmed.pop_front_if(|chunk| chunk.position.offset <= committed).is_some() {}
     }
 }
