@@ -5,10 +5,12 @@ use std::ops::Range;
 use bumpalo::Bump;
 use rowfeed_model::job::FormatOptions;
 use rowfeed_model::source::{Decoder, EachRecord};
+use rowfeed_model::time::Timestamp;
 use rowfeed_model::{Error, Flaw, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::csv::Csv;
+use crate::event::{self, Events};
 use crate::json::Json;
 use crate::ltsv::Ltsv;
 use crate::msgpack::{self, Msgpack};
@@ -46,6 +48,7 @@ pub(crate) enum Kind {
     Msgpack(Msgpack),
     Csv(Csv),
     Ltsv(Ltsv),
+    Event(Events),
 }
 
 /// How to cut one input into chunks, and how to decode them.
@@ -76,7 +79,7 @@ impl Layout {
         match &mut layout.kind {
             Kind::Csv(csv) => csv.respell(options),
             Kind::Ltsv(ltsv) => ltsv.respell(options),
-            Kind::Json(_) | Kind::Msgpack(_) => {}
+            Kind::Json(_) | Kind::Msgpack(_) | Kind::Event(_) => {}
         }
         Ok(layout)
     }
@@ -148,6 +151,7 @@ impl Layout {
             Kind::Msgpack(msgpack) => msgpack,
             Kind::Csv(csv) => csv,
             Kind::Ltsv(ltsv) => ltsv,
+            Kind::Event(events) => events,
         }
     }
 }
@@ -158,11 +162,24 @@ impl Decoder for Layout {
     }
 
     fn lines(&self, bytes: &[u8]) -> u64 {
-        if self.is_binary() { msgpack::count(bytes) } else { text::count_line_ends(bytes) }
+        match self.kind {
+            Kind::Msgpack(_) => msgpack::count(bytes),
+            // A spool does not number its events: they go by their offsets.
+            Kind::Event(_) => 0,
+            _ => text::count_line_ends(bytes),
+        }
     }
 
     fn is_binary(&self) -> bool {
-        matches!(self.kind, Kind::Msgpack(_))
+        matches!(self.kind, Kind::Msgpack(_) | Kind::Event(_))
+    }
+
+    fn event<'a>(&self, record: &'a [u8]) -> Option<(&'a str, Timestamp)> {
+        matches!(self.kind, Kind::Event(_)).then(|| event::tag_and_time(record)).flatten()
+    }
+
+    fn options(&self) -> FormatOptions {
+        Self::options(self)
     }
 
     fn saved(&self) -> serde_json::Value {

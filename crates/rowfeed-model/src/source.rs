@@ -7,6 +7,7 @@ use std::time::Duration;
 use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 
+use crate::job::FormatOptions;
 use crate::time::Timestamp;
 use crate::{Field, Flaw, Result, Stop, Value};
 
@@ -135,6 +136,11 @@ pub trait Decoder: Send + Sync {
     /// The tag and time of the record with these bytes, in a format that has them.
     fn event<'a>(&self, _record: &'a [u8]) -> Option<(&'a str, Timestamp)> {
         None
+    }
+
+    /// How the input is written, as far as a job could say it.
+    fn options(&self) -> FormatOptions {
+        FormatOptions::default()
     }
 
     /// All that it takes to build this decoder again. It is stored with each reject.

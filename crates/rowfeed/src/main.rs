@@ -1,6 +1,7 @@
 //! The `rowfeed` command. `cli` is what users type, `commands` what each command does, and
-//! `console` what users see.
+//! `console` what users see. `aliases` has the command lines of the tools that rowfeed replaces.
 
+mod aliases;
 mod cli;
 mod commands;
 mod console;
@@ -29,7 +30,7 @@ impl Exit {
 }
 
 fn main() -> ExitCode {
-    let command = cli::Cli::parse().command;
+    let command = cli::Cli::parse_from(aliases::arguments()).command;
     let exit = signals::stop_on_signal().and_then(|stop| commands::execute(command, &stop));
     ExitCode::from(match exit.unwrap_or_else(|error| Exit::report(&error)) {
         Exit::Done => 0,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bumpalo::Bump;
 use rowfeed_model::source::{Chunk, Feed, History, Position, Report, Source};
-use rowfeed_model::{Error, ErrorKind, Result, Stop, Type};
+use rowfeed_model::{Error, ErrorKind, Field, Flaw, Result, Stop, Type};
 
 use crate::shape::Needs;
 
@@ -26,17 +26,21 @@ impl Sample {
         }
     }
 
+    pub fn each_record(&self, mut each: impl FnMut(Result<&[Field<'_>], Flaw>)) {
+        for chunk in &self.chunks {
+            chunk.origin.decoder.decode(&chunk.bytes, &Bump::new(), &mut |_, record| each(record));
+        }
+    }
+
     /// The fields of its records, each with the type that its values have if any has one.
     pub fn fields(&self) -> Vec<(String, Option<Type>)> {
         let mut seen = Needs::default();
-        for chunk in &self.chunks {
-            chunk.origin.decoder.decode(&chunk.bytes, &Bump::new(), &mut |_, fields| {
-                for field in fields.unwrap_or_default() {
-                    let place = seen.add(field.name);
-                    seen.added[place].observe(field.value);
-                }
-            });
-        }
+        self.each_record(|record| {
+            for field in record.unwrap_or_default() {
+                let place = seen.add(field.name);
+                seen.added[place].observe(field.value);
+            }
+        });
         seen.added.into_iter().map(|column| (column.field, column.ty)).collect()
     }
 }
@@ -74,7 +78,8 @@ impl Feed for Taker<'_> {
     }
 
     fn wait(&mut self, duration: Duration) -> Result<()> {
-        self.stop.sleep(duration)
+        // A source waits once it has given all that is there now.
+        if duration.is_zero() { self.stop.sleep(duration) } else { Err(Error::stopped()) }
     }
 
     fn report(&mut self, report: Report) {

@@ -1,13 +1,17 @@
 //! Completes a seed file with what was detected in its data.
 
+use std::path::Path;
+
 use rowfeed_model::job::{Format, FormatOptions, RowShape};
 use rowfeed_model::time::TimeFormat;
-use rowfeed_model::{DateOrder, DecimalMark, Error, Result, Type};
+use rowfeed_model::{DateOrder, DecimalMark, Error, Result, Spelling, Type};
 use serde_json::{Map, Value, json};
 
 use super::Parts;
 use super::rows::ColumnType;
-use crate::document::{Source, Text, emit, parse};
+use crate::Overrides;
+use crate::document::emit;
+use crate::environment::Environment;
 
 /// What was detected in a seed's files.
 #[derive(Clone, Debug, Default)]
@@ -15,9 +19,17 @@ pub struct Findings {
     /// `skip_lines` counts the lines above the header.
     pub format: FormatOptions,
     pub compression: Option<Compression>,
-    pub columns: Vec<(String, Type)>,
-    /// For each column, some of its values that came as text. A time's format is told from them.
-    pub samples: Vec<Vec<String>>,
+    pub columns: Vec<FoundColumn>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct FoundColumn {
+    pub name: String,
+    /// `None` if it held only NULL.
+    pub ty: Option<Type>,
+    /// Some of its values that came as text. A time's format is told from them.
+    pub texts: Vec<String>,
+    pub spelling: Spelling,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +39,18 @@ pub enum Compression {
     Zstd,
 }
 
+impl Compression {
+    /// Only Embulk needs `decoders`, so a file's name is evidence enough.
+    pub fn of_name(name: &str) -> Option<Self> {
+        match name.rsplit_once('.')?.1.to_lowercase().as_str() {
+            "gz" | "gzip" => Some(Self::Gzip),
+            "bz2" | "bzip2" => Some(Self::Bzip2),
+            "zst" | "zstd" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
     Yaml,
@@ -34,8 +58,13 @@ pub enum Syntax {
 }
 
 /// The seed, with `decoders` and `parser` filled in. Whatever it already says stands.
-pub fn guess(seed: &str, findings: &Findings, syntax: Syntax) -> Result<String> {
-    let root = parse(&Text::of(&Source::new("seed", seed)))?;
+pub fn guess(
+    seed: &Path,
+    overrides: &Overrides,
+    findings: &Findings,
+    syntax: Syntax,
+) -> Result<String> {
+    let root = crate::load(seed, overrides, Environment::Expand)?;
     Parts::of(&root)?.input.section("parser")?;
     let mut config: Map<String, Value> = root.child("config").unwrap_or(&root).read()?;
     let mut input = config.shift_remove("in").map_or_else(|| bare_input(&mut config), into_map);
@@ -116,12 +145,11 @@ fn guess_parser(findings: &Findings) -> Result<Value> {
 fn guess_columns(findings: &Findings) -> Vec<Value> {
     let options = &findings.format;
     let unnamed = options.rows == RowShape::Array || options.header == Some(false);
-    let guess = |(index, (name, ty)): (usize, &(String, Type))| {
-        let samples = findings.samples.get(index).map_or(&[][..], Vec::as_slice);
-        let (ty, format) = guess_type(ty, samples, options);
+    let guess = |(index, found): (usize, &FoundColumn)| {
+        let (ty, format) = guess_type(found);
         let mut column = into_map(json!({
             "index": (options.format == Some(Format::Msgpack)).then_some(index),
-            "name": if unnamed { format!("c{index}") } else { name.clone() },
+            "name": if unnamed { format!("c{index}") } else { found.name.clone() },
             "type": ty.to_string(),
             "format": format,
         }));
@@ -132,12 +160,9 @@ fn guess_columns(findings: &Findings) -> Vec<Value> {
 }
 
 /// What Embulk's keys could not read back, such as a decimal comma, stays a string.
-fn guess_type(
-    ty: &Type,
-    samples: &[String],
-    options: &FormatOptions,
-) -> (ColumnType, Option<String>) {
-    let ty = match ty {
+fn guess_type(column: &FoundColumn) -> (ColumnType, Option<String>) {
+    let FoundColumn { texts: samples, spelling, .. } = column;
+    let ty = match column.ty.as_ref().unwrap_or(&Type::TEXT) {
         Type::Bool => ColumnType::Boolean,
         Type::Int16
         | Type::Int32
@@ -145,7 +170,7 @@ fn guess_type(
         | Type::Float32
         | Type::Float64
         | Type::Decimal(_)
-            if options.decimal == Some(DecimalMark::Comma)
+            if spelling.decimal == Some(DecimalMark::Comma)
                 && samples.iter().any(|s| s.contains([',', '.'])) =>
         {
             ColumnType::String
@@ -157,7 +182,7 @@ fn guess_type(
             return (ColumnType::Timestamp, Some("%Y-%m-%d".to_owned()));
         }
         Type::Timestamp { .. } if samples.is_empty() => ColumnType::Timestamp,
-        Type::Date | Type::Timestamp { .. } => match time_format(samples, options.date_order) {
+        Type::Date | Type::Timestamp { .. } => match time_format(samples, spelling.date_order) {
             Some(format) => return (ColumnType::Timestamp, Some(format)),
             None => ColumnType::String,
         },

@@ -18,7 +18,7 @@ use std::path::Path;
 use rowfeed_model::Result;
 use rowfeed_model::job::Job;
 
-pub use guess::{Compression, Findings, Syntax, guess};
+pub use guess::{Compression, Findings, FoundColumn, Syntax, guess};
 pub(crate) use liquid::render as render_liquid;
 pub use rows::ColumnType;
 
@@ -52,6 +52,15 @@ pub fn seed(path: &Path, overrides: &Overrides) -> Result<Job> {
     let mut input = Parts::of(&root)?.input;
     let format = parser::hints(input.section("parser")?)?;
     Ok(Job { format, ..input::lower(&mut input, overrides, &mut Vec::new())? })
+}
+
+/// The last file that Embulk loaded, by the file that `embulk run -c` keeps. It need not exist.
+pub fn last_path(diff: &Path) -> Result<Option<String>> {
+    if diff.metadata().is_ok_and(|file| file.len() == 0) || diff.try_exists().is_ok_and(|it| !it) {
+        return Ok(None);
+    }
+    let root = crate::load(diff, &Overrides::default(), Environment::Expand)?;
+    Section::of(&root)?.section("in")?.read("last_path")
 }
 
 pub(crate) fn lower(root: &Node, overrides: &Overrides) -> Result<(Job, Vec<String>)> {

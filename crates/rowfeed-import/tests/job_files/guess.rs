@@ -1,16 +1,18 @@
-use rowfeed_import::embulk::{Compression, Findings, Syntax, guess, seed};
+use rowfeed_import::embulk::{Compression, Findings, FoundColumn, Syntax, guess, seed};
 use rowfeed_model::job::{Format, FormatOptions, RowShape};
-use rowfeed_model::{DateOrder, Type};
+use rowfeed_model::{DateOrder, Spelling, Type};
 
 use crate::File;
 
 fn findings(format: FormatOptions, columns: &[(&str, Type, &str)]) -> Findings {
-    Findings {
-        format,
-        compression: Some(Compression::Gzip),
-        columns: columns.iter().map(|(name, ty, _)| (name.to_string(), ty.clone())).collect(),
-        samples: columns.iter().map(|(_, _, sample)| vec![sample.to_string()]).collect(),
-    }
+    let found = |(name, ty, text): &(&str, Type, &str)| FoundColumn {
+        name: name.to_string(),
+        ty: Some(ty.clone()),
+        texts: vec![text.to_string()],
+        spelling: Spelling { date_order: format.date_order, decimal: format.decimal },
+    };
+    let columns = columns.iter().map(found).collect();
+    Findings { format, compression: Some(Compression::Gzip), columns }
 }
 
 #[test]
@@ -60,7 +62,8 @@ out:
 exec:
   max_threads: 2
 "#;
-    assert_eq!(guess(text, &findings(format, &columns), Syntax::Yaml).unwrap(), expected);
+    let guessed = guess(&file.path, &file.overrides, &findings(format, &columns), Syntax::Yaml);
+    assert_eq!(guessed.unwrap(), expected);
     assert_eq!(File::yaml(expected).job().fields.len(), 4);
 }
 
@@ -75,7 +78,8 @@ fn a_guess_reads_back_as_what_was_found() {
     let found =
         findings(format.clone(), &[("column1", Type::Float64, ""), ("column2", Type::Bool, "")]);
     for syntax in [Syntax::Yaml, Syntax::Json] {
-        let job = File::yaml(&guess("type: file\npath_prefix: a", &found, syntax).unwrap()).job();
+        let seed = File::yaml("type: file\npath_prefix: a");
+        let job = File::yaml(&guess(&seed.path, &seed.overrides, &found, syntax).unwrap()).job();
         assert_eq!(job.format, format);
         let fields: Vec<_> =
             job.fields.iter().map(|f| (f.name.as_str(), f.index, f.ty.clone())).collect();

@@ -1,23 +1,28 @@
 //! The flags that describe a job. Each that is given goes over what the job says already.
 
-use std::path::PathBuf;
-
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use rowfeed_model::job::{Extra, Format, Job, Mode};
+use rowfeed_model::job::{Extra, Format, Job, Mode, WriteAs};
 use rowfeed_model::{DateOrder, DecimalMark};
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
+use super::listen_flags::ListenFlags;
+use super::set;
+
 #[derive(Args)]
 pub struct JobFlags {
-    /// postgres://…, sqlite://FILE, or - for JSON lines [default: $ROWFEED_TO, else sqlite://rowfeed.db]
+    /// postgres://…, sqlite://FILE, file://PATH, forward://HOST, or - for standard output
+    /// [default: $ROWFEED_TO, else sqlite://rowfeed.db]
     #[arg(long, value_name = "URL")]
     pub to: Option<String>,
     /// NAME, SCHEMA.NAME, or a template such as 'log_{{ level }}' [default: the file's stem]
     #[arg(long)]
     pub table: Option<String>,
-    /// Stop at the reject after this many [default: no limit, and 0 with --mode replace]
+    /// How rows are written to a file or standard output [default: by the extension, else json]
+    #[arg(long, value_name = "FORMAT", ignore_case = true, value_parser = word::<WriteAs>(&["json", "msgpack", "csv", "tsv", "ltsv", "log", "tagged"]))]
+    write_as: Option<WriteAs>,
+    /// Fail once there are more bad records than this [default: no limit, and 0 with --mode replace]
     #[arg(long, value_name = "N")]
     max_rejects: Option<u64>,
     /// Load files from their start, although they were loaded before
@@ -26,22 +31,21 @@ pub struct JobFlags {
     /// Keep reading as files grow and appear
     #[arg(long, conflicts_with = "once")]
     follow: bool,
-    /// Stop at what is there now, although the job file says to follow
+    /// Load what a listener's spool or a followed file holds now, and end
     #[arg(long)]
     once: bool,
     /// Keep a separate history of positions under this name
     #[arg(long)]
     name: Option<String>,
     /// The schema of rowfeed_positions and rowfeed_rejects [default: the table's]
-    #[arg(long, value_name = "SCHEMA", env = "ROWFEED_SCHEMA")]
+    #[arg(long, value_name = "SCHEMA", env = "ROWFEED_SCHEMA", hide_env_values = true)]
     rowfeed_schema: Option<String>,
-    /// The folder for local state. Files need none: their positions are in the target
-    #[arg(long, value_name = "FOLDER")]
-    state_dir: Option<PathBuf>,
     #[command(flatten)]
     shape: ShapeFlags,
     #[command(flatten)]
     format: FormatFlags,
+    #[command(flatten)]
+    listen: ListenFlags,
 }
 
 /// How records become rows.
@@ -54,14 +58,14 @@ pub struct ShapeFlags {
     /// Add rows, skip known keys, update known keys, or swap the table's content [default: append]
     #[arg(long, ignore_case = true, value_parser = word::<Mode>(&["append", "dedupe", "upsert", "replace"]))]
     mode: Option<Mode>,
-    /// The columns that identify a row [default: the primary key]
-    #[arg(long, value_delimiter = ',', value_name = "COLUMN")]
+    /// The columns that identify a row, with commas between them [default: the primary key]
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
     key: Vec<String>,
     /// Never replace a row with one in which this column is less
     #[arg(long, value_name = "COLUMN")]
     newer_by: Option<String>,
     /// What becomes of a field with no column [default: add if rowfeed made the table, else reject]
-    #[arg(long, ignore_case = true, value_parser = word::<Extra>(&["add", "ignore", "reject"]))]
+    #[arg(long, value_name = "ACTION", ignore_case = true, value_parser = word::<Extra>(&["add", "ignore", "reject"]))]
     extra: Option<Extra>,
     /// Make new tables like this one, rather than from inferred types
     #[arg(long, value_name = "TABLE")]
@@ -73,20 +77,20 @@ pub struct ShapeFlags {
     #[arg(long)]
     zone: Option<String>,
     /// Whether 1,234 has a decimal comma or 1.234 a decimal point [default: what the file shows]
-    #[arg(long, ignore_case = true, value_parser = word::<DecimalMark>(&["point", "comma"]))]
+    #[arg(long, value_name = "MARK", ignore_case = true, value_parser = word::<DecimalMark>(&["point", "comma"]))]
     decimal: Option<DecimalMark>,
     /// Whether 03/04/2025 has its day or its month first [default: what the file shows]
-    #[arg(long, ignore_case = true, value_parser = word::<DateOrder>(&["dmy", "mdy"]))]
+    #[arg(long, value_name = "ORDER", ignore_case = true, value_parser = word::<DateOrder>(&["dmy", "mdy"]))]
     date_order: Option<DateOrder>,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Input (by default told from the file)")]
 struct FormatFlags {
-    /// Compressed files need no flag
+    /// The records' format. gzip, zstd and bzip2 need no flag
     #[arg(long, ignore_case = true, value_parser = word::<Format>(&["json", "msgpack", "csv", "tsv", "ltsv"]))]
     format: Option<Format>,
-    /// Such as windows-1252 or shift_jis [default: UTF-8, or what a byte order mark says]
+    /// The text's encoding, such as windows-1252 or shift_jis [default: UTF-8, or what a byte order mark says]
     #[arg(long)]
     encoding: Option<String>,
     /// CSV: what stands between fields
@@ -116,23 +120,20 @@ where
     })
 }
 
-fn set<T: Clone>(setting: &mut Option<T>, flag: &Option<T>) {
-    if flag.is_some() {
-        setting.clone_from(flag);
-    }
-}
-
 impl JobFlags {
     /// `--to` and `--table` are not among these: a job file cannot be read without them.
     pub fn amend(&self, job: &mut Job) {
         set(&mut job.name, &self.name);
         set(&mut job.max_rejects, &self.max_rejects);
         job.again |= self.again;
+        job.once |= self.once;
         job.follow = self.follow || (job.follow && !self.once);
         for output in &mut job.outputs {
             set(&mut output.rowfeed_schema, &self.rowfeed_schema);
+            set(&mut output.write_as, &self.write_as);
         }
         self.shape.amend(job);
+        self.listen.amend(job);
 
         let (flags, format) = (&self.format, &mut job.format);
         set(&mut format.format, &flags.format);

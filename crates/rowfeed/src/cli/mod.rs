@@ -1,23 +1,28 @@
 //! The command line. Its comments are the help that users read.
 
 mod job_flags;
+mod listen_flags;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
 pub use job_flags::{JobFlags, ShapeFlags};
+pub use listen_flags::SpoolFlags;
+
+use crate::aliases::Alias;
 
 const EXAMPLES: &str = "\
 Examples:
   rowfeed load events.jsonl
   rowfeed load 'logs/*.csv.gz' --to postgres://app@db/shop --table events
   rowfeed load users.json --mode upsert --key id --sql 'SELECT id, lower(email) AS email FROM input'
+  rowfeed load forward://127.0.0.1:24224 --table logs
   rowfeed run job.yml
 
 Exit codes: 0 everything loaded, 1 failed, 2 wrong usage or job file, 3 finished with rejects.";
 
-/// Loads files into SQL tables: exactly once, at bulk speed, with every bad record kept.
+/// Loads streams and files into SQL tables: exactly once, at bulk speed, with every bad record kept.
 #[derive(Parser)]
 #[command(name = "rowfeed", version, after_help = EXAMPLES, max_term_width = 100)]
 pub struct Cli {
@@ -27,16 +32,18 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Load files, or standard input, into a table
+    /// Load files, standard input or senders' events into a table
     Load {
-        /// Paths, globs, folders, or - for standard input
+        /// Paths, globs, folders, - for standard input, or a place to listen: forward://HOST:PORT,
+        /// webhook://HOST:PORT
         #[arg(required = true, value_name = "SOURCE")]
         sources: Vec<String>,
         #[command(flatten)]
         flags: JobFlags,
     },
-    /// Run job files: rowfeed's own, Embulk's or Treasure Data's. Flags override the file
+    /// Run job files: rowfeed's own, Fluentd's, Embulk's or Treasure Data's
     Run {
+        /// Job files. A flag overrides what they say
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         #[command(flatten)]
@@ -50,7 +57,7 @@ pub enum Command {
         #[arg(long, short = 'n', default_value_t = 10, value_name = "N")]
         rows: usize,
     },
-    /// Try every connection, right, column and expression, and report all problems. Writes nothing
+    /// Try every connection, privilege, column and expression. Writes nothing
     Check(AnyJob),
     /// Print a job file for some data, with the format and types that it seems to have
     Guess {
@@ -62,6 +69,7 @@ pub enum Command {
     },
     /// Print another tool's job file as one of rowfeed's own
     Convert {
+        /// A Fluentd, Embulk or Treasure Data file
         file: PathBuf,
         /// Read these instead of the file's own input
         #[arg(long, value_name = "SOURCE")]
@@ -79,6 +87,8 @@ pub enum Command {
     /// See or reset how far each file has been loaded
     #[command(subcommand)]
     Positions(Positions),
+    #[command(flatten)]
+    Alias(Alias),
 }
 
 /// Flags that go over a job file.
@@ -177,4 +187,11 @@ pub struct Scope {
     /// Only those of the job with this name
     #[arg(long)]
     pub name: Option<String>,
+}
+
+/// A flag that is given goes over the job's setting.
+fn set<T: Clone>(setting: &mut Option<T>, flag: &Option<T>) {
+    if flag.is_some() {
+        setting.clone_from(flag);
+    }
 }

@@ -1,17 +1,15 @@
 //! `check`.
 
 use rowfeed_engine::{Finding, Sample};
-use rowfeed_import::Imported;
-use rowfeed_model::job::Job;
 use rowfeed_model::{ErrorKind, Stop};
 
-use super::jobs;
+use super::Task;
 use crate::{Exit, console};
 
-pub fn run(imported: Vec<Imported>, stop: &Stop) -> Exit {
+pub fn run(tasks: &[Task], stop: &Stop) -> Exit {
     let (mut exit, mut problems) = (Exit::Done, 0);
-    for Imported { job, notes, .. } in imported {
-        for finding in notes.into_iter().map(Finding::Note).chain(findings(&job, stop)) {
+    for task in tasks {
+        for finding in task.notes.iter().cloned().map(Finding::Note).chain(findings(task, stop)) {
             console::print(&match finding {
                 Finding::Fine(what) => format!("ok       {what}"),
                 Finding::Note(note) => format!("note     {note}"),
@@ -31,14 +29,14 @@ pub fn run(imported: Vec<Imported>, stop: &Stop) -> Exit {
     exit
 }
 
-fn findings(job: &Job, stop: &Stop) -> Vec<Finding> {
-    let (sample, first) = match jobs::sample(job, stop) {
+fn findings(task: &Task, stop: &Stop) -> Vec<Finding> {
+    let (sample, first) = match task.sample(stop) {
         Ok(sample) => (sample, Finding::Fine("the input can be read".to_owned())),
         Err(error) => (Sample::default(), Finding::Problem(error)),
     };
     let mut findings = vec![first];
     findings.extend(sample.notes.iter().cloned().map(Finding::Note));
-    match jobs::compile(job) {
+    match task.compile() {
         Ok(pipeline) => findings.extend(pipeline.check(&sample, stop)),
         Err(error) => findings.push(Finding::Problem(error)),
     }

@@ -1,35 +1,53 @@
 //! `guess`.
 
 use rowfeed_engine::Sample;
-use rowfeed_format::Layout;
-use rowfeed_model::job::{Column, FormatOptions, Job};
+use rowfeed_model::job::{Column, Format, FormatOptions, Job, RowShape};
 use rowfeed_model::{Error, Result, Stop};
 
-use super::jobs;
+use super::Task;
 use crate::{Exit, console};
 
-pub fn run(mut job: Job, stop: &Stop) -> Result<Exit> {
-    let sample = jobs::sample(&job, stop)?;
-    sample.notes.iter().for_each(|note| console::note(note));
-    job.format = detected(&sample, &job.format)?;
+pub fn run(task: &Task, stop: &Stop) -> Result<Exit> {
+    let (sample, format) = survey(&task.job, stop)?;
     let fields = sample.fields().into_iter();
-    job.fields = fields.map(|(name, ty)| Column { name, ty, ..Column::default() }).collect();
-    let table = jobs::default_table(&job);
-    for output in &mut job.outputs {
-        output.table = output.table.take().or_else(|| table.clone());
-    }
-    let shareable = rowfeed_import::share(job)?;
+    let fields = fields.map(|(name, ty)| Column { name, ty, ..Column::default() }).collect();
+    let shareable = rowfeed_import::share(Job { format, fields, ..task.with_tables() })?;
     shareable.notes.iter().for_each(|note| console::note(note));
     console::print(shareable.yaml.trim_end());
     Ok(Exit::Done)
 }
 
-/// How the sample's first file is written.
-pub fn detected(sample: &Sample, given: &FormatOptions) -> Result<FormatOptions> {
-    let first = sample
-        .chunks
-        .first()
-        .ok_or_else(|| Error::fatal("the input has no record to guess from"))?;
-    let layout = Layout::restore(&first.origin.decoder.saved(), given)?;
-    Ok(FormatOptions { encoding: given.encoding.clone(), ..layout.options() })
+/// The start of the job's input, and how its first file is written.
+pub fn survey(job: &Job, stop: &Stop) -> Result<(Sample, FormatOptions)> {
+    let read = |format| Task::new(Job { format, ..job.clone() }).sample(stop);
+    let mut sample = read(job.format.clone())?;
+    if format_of(&sample).is_some_and(|it| it.format == Some(Format::Msgpack))
+        && misfit(&sample).1 > 0
+    {
+        let others = array_rows(&job.format).filter_map(|format| read(format).ok());
+        let best = others.filter(|other| !other.chunks.is_empty()).min_by_key(misfit);
+        sample = best.filter(|best| misfit(best) < misfit(&sample)).unwrap_or(sample);
+    }
+    sample.notes.iter().for_each(|note| console::note(note));
+    let format = format_of(&sample).ok_or_else(|| {
+        Error::fatal(format!("{} has no record to guess from", job.from.join(", ")))
+    })?;
+    Ok((sample, format))
+}
+
+fn format_of(sample: &Sample) -> Option<FormatOptions> {
+    Some(sample.chunks.first()?.origin.decoder.options())
+}
+
+/// The readings that a load does not try by itself: rows that are arrays, in one array or not.
+fn array_rows(given: &FormatOptions) -> impl Iterator<Item = FormatOptions> {
+    let allowed = [true, false].into_iter().filter(|&it| given.in_array != Some(!it));
+    allowed.map(|it| FormatOptions { rows: RowShape::Array, in_array: Some(it), ..given.clone() })
+}
+
+/// Less is better. Any array of records also reads as a single row, so one row proves little.
+fn misfit(sample: &Sample) -> (bool, usize) {
+    let (mut good, mut bad) = (0, 0);
+    sample.each_record(|record| if record.is_ok() { good += 1 } else { bad += 1 });
+    (good < 2, bad)
 }

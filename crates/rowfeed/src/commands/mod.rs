@@ -1,15 +1,17 @@
 //! What each command does.
 
-mod check;
-mod guess;
-mod jobs;
-mod load;
+pub mod check;
+pub mod guess;
+pub mod load;
 mod positions;
-mod preview;
+pub mod preview;
 mod rejects;
+mod task;
 
 use rowfeed_engine::{Kept, Selection};
 use rowfeed_model::{Result, Stop};
+
+pub use task::{Task, url_from_environment};
 
 use crate::cli::{Command, Scope};
 use crate::{Exit, console};
@@ -17,15 +19,12 @@ use crate::{Exit, console};
 pub fn execute(command: Command, stop: &Stop) -> Result<Exit> {
     match command {
         Command::Load { sources, flags } => {
-            load::run(vec![jobs::from_flags(sources, &flags)], stop)
+            load::run(vec![Task::from_flags(sources, &flags)], stop)
         }
-        Command::Run { files, overrides } => {
-            let jobs = files.iter().map(|file| Ok(jobs::from_file(file, &overrides)?.job));
-            load::run(jobs.collect::<Result<_>>()?, stop)
-        }
-        Command::Preview { job, rows } => preview::run(jobs::from_either(job)?, rows, stop),
-        Command::Check(job) => Ok(check::run(jobs::from_either(job)?, stop)),
-        Command::Guess { sources, flags } => guess::run(jobs::from_flags(sources, &flags), stop),
+        Command::Run { files, overrides } => load::run(Task::from_files(&files, &overrides)?, stop),
+        Command::Preview { job, rows } => preview::run(&Task::from_either(job)?, rows, stop),
+        Command::Check(job) => Ok(check::run(&Task::from_either(job)?, stop)),
+        Command::Guess { sources, flags } => guess::run(&Task::from_flags(sources, &flags), stop),
         Command::Convert { file, from, to, table } => {
             let overrides = rowfeed_import::Overrides { from, to, table, ..Default::default() };
             let converted = rowfeed_import::convert(&file, &overrides)?;
@@ -35,12 +34,13 @@ pub fn execute(command: Command, stop: &Stop) -> Result<Exit> {
         }
         Command::Rejects(command) => rejects::run(command, stop),
         Command::Positions(command) => positions::run(command, stop),
+        Command::Alias(alias) => alias.execute(stop),
     }
 }
 
 impl Scope {
     fn url(&self) -> String {
-        self.to.clone().unwrap_or_else(jobs::default_url)
+        self.to.clone().unwrap_or_else(task::default_url)
     }
 
     fn open(&self, stop: &Stop) -> Result<Kept> {

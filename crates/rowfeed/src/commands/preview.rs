@@ -1,18 +1,16 @@
 //! `preview`.
 
-use rowfeed_engine::RehearsedTable;
-use rowfeed_import::Imported;
+use rowfeed_engine::{RehearsedTable, Reject};
 use rowfeed_model::{Result, Stop};
 
-use super::jobs;
+use super::Task;
 use crate::{Exit, console};
 
 const REJECTS_SHOWN: usize = 5;
 
-pub fn run(imported: Vec<Imported>, max_rows: usize, stop: &Stop) -> Result<Exit> {
-    for Imported { job, .. } in imported {
-        let sample = jobs::sample(&job, stop)?;
-        let pipeline = jobs::compile(&job)?;
+pub fn run(tasks: &[Task], max_rows: usize, stop: &Stop) -> Result<Exit> {
+    for task in tasks {
+        let (sample, pipeline) = (task.sample(stop)?, task.compile()?);
         sample.notes.iter().for_each(|note| console::note(note));
         pipeline.unseen_fields(&sample).iter().for_each(|it| console::note(&it.to_string()));
         for rehearsal in pipeline.rehearse(&sample, max_rows, stop)? {
@@ -21,9 +19,7 @@ pub fn run(imported: Vec<Imported>, max_rows: usize, stop: &Stop) -> Result<Exit
                 .lines()
                 .for_each(|line| _ = console::print(line));
             rehearsal.notes.iter().for_each(|note| console::note(note));
-            for reject in rehearsal.rejects.iter().take(REJECTS_SHOWN) {
-                console::status(&format!("would reject {reject}"));
-            }
+            show_rejects(&rehearsal.rejects);
             let counts = rehearsal.counts;
             console::status(&format!(
                 "of the first {} records, {} would load, {} be filtered and {} rejected",
@@ -35,6 +31,12 @@ pub fn run(imported: Vec<Imported>, max_rows: usize, stop: &Stop) -> Result<Exit
         }
     }
     Ok(Exit::Done)
+}
+
+pub fn show_rejects(rejects: &[Reject]) {
+    for reject in rejects.iter().take(REJECTS_SHOWN) {
+        console::status(&format!("would reject {reject}"));
+    }
 }
 
 fn show(rehearsed: &RehearsedTable) {

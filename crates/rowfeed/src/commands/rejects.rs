@@ -49,7 +49,9 @@ fn read_job(path: &Path, scope: &Scope) -> Result<Job> {
     if scope.table.is_none() {
         return Err(Error::usage("--job needs --table, to say whose rejects it is for"));
     }
-    Ok(rowfeed_import::read(path, &rowfeed_import::Overrides::default())?.job)
+    let jobs = rowfeed_import::read(path, &rowfeed_import::Overrides::default())?.jobs;
+    let [job] = jobs.try_into().map_err(|_| Error::usage("--job needs a file with one job"))?;
+    Ok(job)
 }
 
 /// Takes from a mended job what shapes the rows of the stored job's table.
@@ -83,10 +85,7 @@ fn list(scope: &Scope, limit: Option<u64>, as_json: bool, stop: &Stop) -> Result
 }
 
 fn to_text(table: &str, reject: &Reject) -> String {
-    const RECORD_BYTES_SHOWN: usize = 300;
-    let start = &reject.record[..reject.record.len().min(RECORD_BYTES_SHOWN)];
-    let more = if start.len() < reject.record.len() { "…" } else { "" };
-    format!("#{} {table}  {reject}\n    {}{more}", reject.id, console::bytes(start))
+    format!("#{} {table}  {reject}\n    {}", reject.id, console::record(&reject.record))
 }
 
 fn to_json(table: &str, reject: &Reject) -> String {
@@ -103,5 +102,10 @@ fn to_json(table: &str, reject: &Reject) -> String {
         Ok(text) => object["record"] = text.into(),
         Err(_) => object["record_hex"] = hex::encode(&reject.record).into(),
     }
-    object.to_string()
+    let mut line = object.to_string();
+    // Spliced in as text, since parsing it would round its long numbers.
+    if let Some(json) = console::unpacked(&reject.record) {
+        line.insert_str(line.len() - 1, &format!(",\"record_json\":{json}"));
+    }
+    line
 }

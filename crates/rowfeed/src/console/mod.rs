@@ -3,6 +3,7 @@
 //! Much of it quotes records, so control characters are spelled out before they reach a terminal.
 
 mod progress;
+mod record;
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -12,6 +13,7 @@ use indicatif::HumanCount;
 use rowfeed_model::{Error, excerpt};
 
 pub use progress::Progress;
+pub use record::{record, unpacked};
 
 /// Prints a line of data, and returns whether anybody is still reading.
 pub fn print(text: &str) -> bool {

@@ -7,7 +7,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use rowfeed_engine::{Event, OutputSummary};
 use rowfeed_model::source::Report;
 
-use super::{bytes, counted, note, status};
+use super::{counted, note, record, status};
 
 const WITH_TOTAL: &str = "{wide_bar} {bytes}/{total_bytes}  {msg}  {eta} left";
 const WITHOUT_TOTAL: &str = "{spinner} {bytes}  {msg}  {elapsed}";
@@ -49,7 +49,7 @@ impl Progress {
             Event::Report(Report::Note(text)) => self.bar.suspend(|| note(&text)),
             Event::Unkept(reject) => {
                 self.bar.suspend(|| {
-                    status(&format!("rejected {reject}\n    {}", bytes(&reject.record)))
+                    status(&format!("rejected {reject}\n    {}", record(&reject.record)))
                 });
             }
             Event::Retrying { error, delay } => self.bar.suspend(|| {

@@ -5,4 +5,5 @@
 mod support;
 
 mod crash;
+mod jobs;
 mod sqlite;

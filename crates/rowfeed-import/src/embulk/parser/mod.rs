@@ -56,6 +56,10 @@ pub fn hints(mut parser: Section) -> Result<FormatOptions> {
     options.delimiter = parser.read("delimiter")?;
     options.null = parser.read("null_string")?;
     options.comment = parser.read("comment_line_marker")?;
+    let header_line = parser.read::<bool>("header_line")?.map(u32::from);
+    if let Some(lines) = parser.read::<u32>("skip_header_lines")?.or(header_line) {
+        (options.header, options.skip_lines) = (Some(lines > 0), lines.checked_sub(1));
+    }
     msgpack::encodings(&mut parser, &mut options)?;
     Ok(options)
 }
