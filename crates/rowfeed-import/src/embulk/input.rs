@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use rowfeed_model::Result;
 use rowfeed_model::job::{FileOptions, Job};
+use rowfeed_model::{Result, nearest};
 
 use super::{address, plugin_name, unsupported_plugin};
 use crate::Overrides;
@@ -38,7 +38,10 @@ fn files(input: &mut Section, notes: &mut Vec<String>) -> Result<Job> {
             .remedy("write `type: file`, or name the files with --from"));
     };
     if plugin_name(ty)? != "file" {
-        let remedy = "fetch the files and name them with --from, which keeps the rest of the job";
+        let remedy = match nearest(plugin_name(ty)?, ["file"]) {
+            Some(_) => "did you mean `file`?",
+            None => "fetch the files and name them with --from, which keeps the rest of the job",
+        };
         return Err(unsupported_plugin(ty, "input", remedy));
     }
     let prefix = address(input.require("path_prefix")?)?;

@@ -22,12 +22,8 @@ pub struct JobFlags {
     /// How rows are written to a file or standard output [default: by the extension, else json]
     #[arg(long, value_name = "FORMAT", ignore_case = true, value_parser = word::<WriteAs>(&["json", "msgpack", "csv", "tsv", "ltsv", "log", "tagged"]))]
     write_as: Option<WriteAs>,
-    /// Fail once there are more bad records than this [default: no limit, and 0 with --mode replace]
-    #[arg(long, value_name = "N")]
-    max_rejects: Option<u64>,
-    /// Load files from their start, although they were loaded before
-    #[arg(long)]
-    again: bool,
+    #[command(flatten)]
+    run: RunFlags,
     /// Keep reading as files grow and appear
     #[arg(long, conflicts_with = "once")]
     follow: bool,
@@ -46,6 +42,17 @@ pub struct JobFlags {
     format: FormatFlags,
     #[command(flatten)]
     listen: ListenFlags,
+}
+
+/// The flags that a run's messages point to, which other tools' commands therefore take too.
+#[derive(Args)]
+pub struct RunFlags {
+    /// Fail once there are more bad records than this [default: no limit, and 0 with --mode replace]
+    #[arg(long, value_name = "N")]
+    max_rejects: Option<u64>,
+    /// Load files from their start, although they were loaded before
+    #[arg(long)]
+    again: bool,
 }
 
 /// How records become rows.
@@ -124,8 +131,7 @@ impl JobFlags {
     /// `--to` and `--table` are not among these: a job file cannot be read without them.
     pub fn amend(&self, job: &mut Job) {
         set(&mut job.name, &self.name);
-        set(&mut job.max_rejects, &self.max_rejects);
-        job.again |= self.again;
+        self.run.amend(job);
         job.once |= self.once;
         job.follow = self.follow || (job.follow && !self.once);
         for output in &mut job.outputs {
@@ -142,6 +148,13 @@ impl JobFlags {
         set(&mut format.header, &(flags.header || flags.no_header).then_some(flags.header));
         set(&mut format.skip_lines, &flags.skip_lines);
         set(&mut format.null, &flags.null);
+    }
+}
+
+impl RunFlags {
+    pub fn amend(&self, job: &mut Job) {
+        set(&mut job.max_rejects, &self.max_rejects);
+        job.again |= self.again;
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-pub use job_flags::{JobFlags, ShapeFlags};
+pub use job_flags::{JobFlags, RunFlags, ShapeFlags};
 pub use listen_flags::SpoolFlags;
 
 use crate::aliases::Alias;
@@ -128,7 +128,7 @@ pub enum Rejects {
     Replay {
         #[command(flatten)]
         scope: Scope,
-        /// Only these rejects
+        /// Only these rejects, by their numbers in `rejects list`: 3,17
         #[arg(long, value_delimiter = ',')]
         id: Option<Vec<u64>>,
         /// Let an upsert replace a row that may be newer than the reject
@@ -145,7 +145,7 @@ pub enum Rejects {
     Clear {
         #[command(flatten)]
         scope: Scope,
-        /// Only these rejects
+        /// Only these rejects, by their numbers in `rejects list`: 3,17
         #[arg(long, value_delimiter = ',')]
         id: Option<Vec<u64>>,
         /// Those of every table
@@ -181,7 +181,7 @@ pub struct Scope {
     /// The database that was loaded [default: $ROWFEED_TO, else sqlite://rowfeed.db]
     #[arg(long, value_name = "URL")]
     pub to: Option<String>,
-    /// Only this table's, or this template's
+    /// Only those of this table, or of this template
     #[arg(long)]
     pub table: Option<String>,
     /// Only those of the job with this name

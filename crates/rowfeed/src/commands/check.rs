@@ -31,6 +31,10 @@ pub fn run(tasks: &[Task], stop: &Stop) -> Exit {
 
 fn findings(task: &Task, stop: &Stop) -> Vec<Finding> {
     let (sample, first) = match task.sample(stop) {
+        Ok(sample) if sample.chunks.is_empty() => {
+            let note = "the input holds no record now, so none could be tried";
+            (sample, Finding::Note(note.to_owned()))
+        }
         Ok(sample) => (sample, Finding::Fine("the input can be read".to_owned())),
         Err(error) => (Sample::default(), Finding::Problem(error)),
     };

@@ -11,7 +11,7 @@ mod task;
 use rowfeed_engine::{Kept, Selection};
 use rowfeed_model::{Result, Stop};
 
-pub use task::{Task, url_from_environment};
+pub use task::{Task, default_url, url_from_environment};
 
 use crate::cli::{Command, Scope};
 use crate::{Exit, console};
@@ -19,12 +19,12 @@ use crate::{Exit, console};
 pub fn execute(command: Command, stop: &Stop) -> Result<Exit> {
     match command {
         Command::Load { sources, flags } => {
-            load::run(vec![Task::from_flags(sources, &flags)], stop)
+            load::run(vec![Task::from_flags(sources, &flags)?], stop)
         }
         Command::Run { files, overrides } => load::run(Task::from_files(&files, &overrides)?, stop),
         Command::Preview { job, rows } => preview::run(&Task::from_either(job)?, rows, stop),
         Command::Check(job) => Ok(check::run(&Task::from_either(job)?, stop)),
-        Command::Guess { sources, flags } => guess::run(&Task::from_flags(sources, &flags), stop),
+        Command::Guess { sources, flags } => guess::run(&Task::from_flags(sources, &flags)?, stop),
         Command::Convert { file, from, to, table } => {
             let overrides = rowfeed_import::Overrides { from, to, table, ..Default::default() };
             let converted = rowfeed_import::convert(&file, &overrides)?;
@@ -40,7 +40,7 @@ pub fn execute(command: Command, stop: &Stop) -> Result<Exit> {
 
 impl Scope {
     fn url(&self) -> String {
-        self.to.clone().unwrap_or_else(task::default_url)
+        self.to.clone().unwrap_or_else(default_url)
     }
 
     fn open(&self, stop: &Stop) -> Result<Kept> {

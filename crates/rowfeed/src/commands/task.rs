@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rowfeed_connectors::file;
 use rowfeed_engine::{Pipeline, Sample};
-use rowfeed_import::Imported;
+use rowfeed_import::{Imported, is_job_file};
 use rowfeed_model::job::{Job, Output};
 use rowfeed_model::source::Source;
 use rowfeed_model::{Error, Result, Stop};
@@ -30,12 +30,18 @@ impl Task {
         Ok(jobs.into_iter().map(task).collect())
     }
 
-    pub fn from_flags(sources: Vec<String>, flags: &JobFlags) -> Self {
+    pub fn from_flags(sources: Vec<String>, flags: &JobFlags) -> Result<Self> {
         let (to, table) = (flags.to.clone(), flags.table.clone());
         let output = Output { to, table, ..Output::default() };
         let mut job = Job { from: sources, outputs: vec![output], ..Job::default() };
         flags.amend(&mut job);
-        Self::new(job)
+        if job.format.format.is_none()
+            && let Some(file) = job.from.iter().find(|it| is_job_file(Path::new(it)))
+        {
+            return Err(Error::usage(format!("{file} looks like a job file, and not like data"))
+                .remedy("`rowfeed run` runs job files; if it is data, name its --format"));
+        }
+        Ok(Self::new(job))
     }
 
     pub fn from_files(paths: &[impl AsRef<Path>], given: &Overrides) -> Result<Vec<Self>> {
@@ -51,14 +57,14 @@ impl Task {
     }
 
     pub fn from_either(AnyJob { inputs, overrides }: AnyJob) -> Result<Vec<Self>> {
-        if inputs.iter().all(|input| rowfeed_import::is_job_file(Path::new(input))) {
+        if inputs.iter().all(|input| is_job_file(Path::new(input))) {
             return Self::from_files(&inputs, &overrides);
         }
         if !overrides.from.is_empty() {
             let mistake = "--from replaces a job file's input, and this is not a job file";
             return Err(Error::usage(mistake));
         }
-        Ok(vec![Self::from_flags(inputs, &overrides.flags)])
+        Ok(vec![Self::from_flags(inputs, &overrides.flags)?])
     }
 
     /// A listener for which the job has no secret takes the environment's.
@@ -79,7 +85,7 @@ impl Task {
 
     /// The start of the input as it is now. It waits for no file to grow, and listens for nobody.
     pub fn sample(&self, stop: &Stop) -> Result<Sample> {
-        let job = Job { follow: false, once: true, ..self.job.clone() };
+        let job = Job { follow: false, ..self.job.clone() };
         let mut source = Self { job, notes: Vec::new(), file: self.file.clone() }.source()?;
         Sample::take(&mut *source, stop)
     }

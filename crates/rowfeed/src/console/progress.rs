@@ -8,9 +8,10 @@ use rowfeed_engine::{Event, OutputSummary};
 use rowfeed_model::source::Report;
 
 use super::{counted, note, record, status};
+use crate::commands::default_url;
 
-const WITH_TOTAL: &str = "{wide_bar} {bytes}/{total_bytes}  {msg}  {eta} left";
-const WITHOUT_TOTAL: &str = "{spinner} {bytes}  {msg}  {elapsed}";
+const WITH_TOTAL: &str = "{bar:12} {percent}% of {total_bytes}  {eta} left  {wide_msg}";
+const WITHOUT_TOTAL: &str = "{spinner} {elapsed}  {wide_msg}";
 const SKIPPED_NAMED: usize = 3;
 
 pub struct Progress {
@@ -91,15 +92,22 @@ impl Progress {
         ));
         rejects.iter().for_each(|reject| status(&format!("  {reject}")));
         if !rejects.is_empty() {
-            status(
-                "  help: `rowfeed rejects list` shows the rejects, and `rowfeed rejects replay` retries them",
-            );
+            let database = destination.as_ref().map(|(_, database)| database);
+            let to = database.filter(|it| !is_default_target(it)).map(|it| format!(" --to {it}"));
+            status(&format!(
+                "  help: `rowfeed rejects list{}` shows the rejects, and `rowfeed rejects replay` retries them",
+                to.unwrap_or_default()
+            ));
         }
     }
 
     fn rate(&self, records: u64) -> u64 {
         (records as f64 / self.started.elapsed().as_secs_f64()) as u64
     }
+}
+
+fn is_default_target(label: &str) -> bool {
+    rowfeed_connectors::target(&default_url()).is_ok_and(|target| target.label() == label)
 }
 
 fn style(template: &str) -> ProgressStyle {

@@ -15,6 +15,7 @@ use rowfeed_model::{Error, Result, Stop};
 pub use td::Td;
 
 use super::note_idle;
+use crate::cli::RunFlags;
 use crate::commands::{Task, load};
 use crate::{Exit, console};
 use preview::Preview;
@@ -63,6 +64,8 @@ enum Command {
         /// Write to this table instead
         #[arg(long)]
         table: Option<String>,
+        #[command(flatten)]
+        flags: RunFlags,
         #[arg(short, long, hide = true)]
         resume_state: Option<String>,
     },
@@ -112,12 +115,13 @@ impl Embulk {
                 let preview = Preview::of(&config, stop)?;
                 console::print(&if vertical { preview.vertical() } else { preview.embulk_table() });
             }
-            Command::Run { config, config_diff, to, table, resume_state } => {
+            Command::Run { config, config_diff, to, table, flags, resume_state } => {
                 note_idle(&[("--resume-state", resume_state.is_some())]);
                 let overrides = Overrides { to, table, ..config.overrides() };
                 let mut tasks = Task::read(&config.file, &overrides)?;
-                if let Some(diff) = config_diff {
-                    tasks.iter_mut().try_for_each(|task| take_over(&mut task.job, &diff))?;
+                for Task { job, .. } in &mut tasks {
+                    flags.amend(job);
+                    config_diff.iter().try_for_each(|diff| take_over(job, diff))?;
                 }
                 return load::run(tasks, stop);
             }

@@ -10,6 +10,7 @@ use rowfeed_model::{Error, Result, Stop};
 
 use super::{Config, Preview, Seed, guess};
 use crate::aliases::note_idle;
+use crate::cli::RunFlags;
 use crate::commands::{Task, load, url_from_environment};
 use crate::{Exit, console};
 
@@ -78,6 +79,8 @@ struct Issue {
     /// postgres://… or sqlite://FILE [default: $ROWFEED_TO]
     #[arg(long, value_name = "URL")]
     to: Option<String>,
+    #[command(flatten)]
+    flags: RunFlags,
     /// End with a line of status. The command waits for the load either way
     #[arg(short, long)]
     wait: bool,
@@ -156,8 +159,9 @@ impl Issue {
             ..self.config.overrides()
         };
         let mut tasks = Task::read(&self.config.file, &overrides)?;
-        for output in tasks.iter_mut().flat_map(|task| &mut task.job.outputs) {
-            output.schema.clone_from(&schema);
+        for Task { job, .. } in &mut tasks {
+            self.flags.amend(job);
+            job.outputs.iter_mut().for_each(|output| output.schema.clone_from(&schema));
         }
         let exit = load::run(tasks, stop)?;
         if self.wait {

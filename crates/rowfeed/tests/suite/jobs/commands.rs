@@ -23,3 +23,11 @@ fn a_job_that_fails_stops_those_beside_it() {
     scene.write("bad.yml", "{from: a.csv, follow: true, table: missing, create: false}");
     scene.run("run good.yml bad.yml").exits(1).says("there is no table missing");
 }
+
+#[test]
+fn a_job_file_is_not_loaded_as_data() {
+    let scene = Scene::sqlite();
+    scene.write("job.yml", "from: a.csv\ntable: a\n");
+    scene.run("load job.yml").exits(2).says("`rowfeed run`");
+    assert!(scene.tables().is_empty());
+}

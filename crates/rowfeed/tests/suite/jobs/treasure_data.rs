@@ -80,6 +80,20 @@ fn a_database_is_never_a_path() {
 }
 
 #[test]
+fn the_commands_that_a_load_suggests_work() {
+    let scene = Scene::sqlite();
+    write_lamps(&scene, MAPS, "{}");
+    scene.append("lamps.bin", pack(&[json!({"id": "many"})]));
+    let run = |command: &str| scene.rowfeed(command).env_remove("ROWFEED_TO").run();
+    let issue = format!("{ISSUE} --auto-create-table");
+    let stderr = run(&issue).stderr;
+    let (list, _) = stderr.split_once("`rowfeed ").unwrap().1.split_once('`').unwrap();
+    run(list).says(r#"{"id":"many"}"#);
+    run(&issue).loaded(0).says("--again");
+    run(&format!("{issue} --again")).loaded_and_rejected(4, 1);
+}
+
+#[test]
 fn a_table_is_created_only_on_request() {
     let scene = Scene::sqlite();
     write_lamps(&scene, MAPS, "{}");
