@@ -4,6 +4,9 @@
 
 mod support;
 
+mod cli;
+mod conformance;
 mod crash;
 mod jobs;
+mod postgres;
 mod sqlite;

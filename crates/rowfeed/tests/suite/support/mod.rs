@@ -13,11 +13,15 @@ pub use process::{Invocation, Running, binary};
 pub use scene::Scene;
 pub use target::Dialect;
 
-/// Makes a test for each database out of each function, which takes a [`Scene`].
+/// Makes a test for each database out of each function, which takes a [`Scene`]. After
+/// `direct:`, for cases to which a pooler can make no difference, it makes none for the pooler.
 macro_rules! on_every_database {
-    ($($case:ident),+ $(,)?) => {
+    (direct: $($case:ident),+ $(,)?) => {
         $crate::support::on_every_database!(@on sqlite: $($case),+);
         $crate::support::on_every_database!(@on postgres: $($case),+);
+    };
+    ($($case:ident),+ $(,)?) => {
+        $crate::support::on_every_database!(direct: $($case),+);
         $crate::support::on_every_database!(@on pgbouncer: $($case),+);
     };
     (@on $database:ident: $($case:ident),+) => {

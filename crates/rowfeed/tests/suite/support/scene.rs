@@ -31,7 +31,7 @@ impl Scene {
     pub fn pgbouncer() -> Self {
         let database = Postgres::shared().database();
         let pooler = PgBouncer::start(&database);
-        Self::with(Target::Postgres(database, Some(pooler)))
+        Self::with(Target::Postgres(database, Some(pooler.into())))
     }
 
     /// For a test that has a server of its own.

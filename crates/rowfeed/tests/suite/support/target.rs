@@ -15,7 +15,7 @@ pub enum Dialect {
 
 pub enum Target {
     Sqlite(PathBuf),
-    Postgres(Database, Option<PgBouncer>),
+    Postgres(Database, Option<Box<PgBouncer>>),
 }
 
 impl Target {
