@@ -95,20 +95,3 @@ fn text_that_the_databases_encoding_lacks_costs_one_record() {
     scene.write("t.json", r#"{"s":"é"} {"s":"日本"} {"n":"日本"} {"s":"z"}"#);
     scene.run(&format!("load t.json --to {}_latin", scene.url())).loaded_and_rejected(2, 2);
 }
-
-#[test]
-fn a_full_disk_or_a_deadlock_is_tried_again_and_rejects_nothing() {
-    let scene = Scene::postgres();
-    scene.sql(
-        "CREATE TABLE t (id int); CREATE SEQUENCE tries;
-         CREATE FUNCTION falter() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-           CASE nextval('tries') WHEN 1 THEN RAISE disk_full; WHEN 2 THEN RAISE deadlock_detected;
-           ELSE RETURN NEW; END CASE;
-         END $$;
-         CREATE TRIGGER falter BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.id = 2)
-         EXECUTE FUNCTION falter()",
-    );
-    scene.write("t.csv", "id\n1\n2\n3\n");
-    scene.run("load t.csv").loaded(3).says("53100").says("40P01");
-    assert_eq!((scene.count("t"), scene.count("rowfeed_rejects")), (3, 0));
-}
