@@ -13,7 +13,7 @@ const KILLING_TESTS: u64 = 5;
 /// Then come an audit and a fresh table, which keeps long runs small.
 const KILLS_PER_ROUND: u64 = 10;
 
-/// Where kills have landed.
+/// Where kills or crashes have landed.
 #[derive(Default)]
 struct Tally {
     /// Before the process had claimed a file.
@@ -28,6 +28,11 @@ struct Tally {
 impl Tally {
     fn mid_load(&self) -> u64 {
         self.before_commit + self.after_commit
+    }
+
+    /// Starting over is easy: some blow must leave a load to be taken up in its middle.
+    fn falls_short_of(&self, goal: u64) -> bool {
+        self.mid_load() < goal || self.after_commit == 0
     }
 }
 
@@ -45,8 +50,7 @@ fn survives_kills(
         let (scenes, mut ledger) = (scenes(), adapt(pace.ledger()));
         scenes.iter().for_each(|scene| ledger.create_table(scene));
         let goal = wanted.min(tally.mid_load() + KILLS_PER_ROUND);
-        // Starting over is easy: some kill must leave a load to be taken up in its middle.
-        while tally.mid_load() < goal || tally.after_commit == 0 {
+        while tally.falls_short_of(goal) {
             kill_once(command, &scenes, &mut ledger, &mut pace, &mut tally);
         }
         let last = scenes[0].run(command);
@@ -137,13 +141,13 @@ fn a_load_carries_on_through_database_crashes() {
     ledger.create_table(&scene);
 
     let wanted = setting("ROWFEED_CRASHES", 2);
-    let (mut crashes, mut summaries) = (0, Vec::new());
+    let (mut tally, mut summaries) = (Tally::default(), Vec::new());
     // A process that runs out of work before the next crash is due has a successor.
-    while crashes < wanted {
+    while tally.falls_short_of(wanted) {
         let mut before = committed(&scene);
         pace.top_up(&scene, &mut ledger, before);
         let mut running = scene.rowfeed(LOAD).spawn();
-        while crashes < wanted {
+        while tally.falls_short_of(wanted) {
             wait_until("a connection", || running.has_ended() || scene.sql(SESSIONS) != "1");
             if !pace.let_run(&mut running) {
                 break;
@@ -153,14 +157,18 @@ fn a_load_carries_on_through_database_crashes() {
             wait_until("it to notice", || {
                 running.has_ended() || running.stderr()[said..].contains("waiting: ")
             });
-            if !running.has_ended() {
-                crashes += 1;
+            let has_struck = !running.has_ended();
+            if has_struck {
                 // It lists the folder anew when it reconnects.
                 pace.top_up(&scene, &mut ledger, before);
             }
             server.restart();
             let after = committed(&scene);
-            pace.learn(after > before);
+            if has_struck {
+                *if after > before { &mut tally.after_commit } else { &mut tally.before_commit } +=
+                    1;
+                pace.learn(after > before);
+            }
             before = after;
         }
         let outcome = running.wait();
@@ -171,8 +179,10 @@ fn a_load_carries_on_through_database_crashes() {
     assert_eq!(super::total(&summaries), ledger.counts());
     let Counts { loaded, rejected, .. } = ledger.counts();
     println!(
-        "{loaded} rows and {rejected} rejects, each once, through {crashes} database crashes \
-         mid-load in {} processes",
+        "{loaded} rows and {rejected} rejects, each once, through {} database crashes mid-load \
+         ({} with a commit since the last), in {} processes",
+        tally.mid_load(),
+        tally.after_commit,
         summaries.len()
     );
 }

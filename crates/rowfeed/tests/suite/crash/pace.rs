@@ -38,7 +38,7 @@ impl Pace {
         let (start, time) = (Instant::now(), self.horizon.mul_f64(self.random.f64()));
         while start.elapsed() < time {
             if running.has_ended() {
-                self.horizon = start.elapsed();
+                self.horizon = self.horizon.min(start.elapsed() * 2);
                 self.backlog = MAX_BACKLOG.min(self.backlog * 2);
                 return false;
             }
@@ -49,6 +49,6 @@ impl Pace {
 
     /// Steers towards a commit before every other blow.
     pub fn learn(&mut self, has_committed: bool) {
-        self.horizon = self.horizon.mul_f64(if has_committed { 0.85 } else { 1.2 });
+        self.horizon = self.horizon.mul_f64(if has_committed { 0.8 } else { 1.3 });
     }
 }

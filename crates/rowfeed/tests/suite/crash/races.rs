@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 
 use super::gate::{Gate, blocked, wait_until_blocked};
 use super::ledger::Ledger;
+use super::record::json_lines;
 use super::{FOLLOW, LOAD, assert_complete, committed, files, random, total, wait_for_all};
 use crate::support::{Outcome, Scene, on_every_database};
 
@@ -53,7 +54,7 @@ fn racers_load_a_file_once(scene: &Scene) {
 fn racers_create_and_extend_one_table(scene: &Scene) {
     let mut ledger = Ledger::new().without_bad_records();
     for name in ["in/a", "in/b", "in/c"] {
-        scene.write(name, super::record::json_lines(&ledger.issue(1000)));
+        scene.write(name, json_lines(&ledger.issue(1000)));
     }
     let each = ["in/a", "in/b", "in/c"].map(|file| format!("load {file} --table events"));
     for outcome in race(scene, &ledger, &each.each_ref().map(String::as_str), Duration::ZERO) {
@@ -72,9 +73,18 @@ fn a_follower_that_wakes_after_its_successor_adds_nothing(scene: &Scene) {
     scene.run(LOAD).exits(3);
 
     older.signal(Signal::SIGCONT);
-    older.wait_until("say that it has lost the file", |it| it.stderr().contains(TAKEN_OVER));
-    assert_eq!(older.stop().summaries(), [ledger.first(1000).counts()]);
+    // Whether it then ends or goes on to other files, it must say that it has given this one up.
+    older.wait_until("be fenced out", |it| {
+        ["waiting: ", TAKEN_OVER].iter().any(|sign| it.stderr().contains(sign))
+    });
+    scene.write("in/other.log", json_lines(&ledger.issue(1)));
+    older.wait_until("start over", |it| {
+        it.stderr().contains(TAKEN_OVER) || committed(scene) == ledger.issued()
+    });
+    let older = older.stop();
+    scene.run(LOAD).exits(0);
     ledger.audit(scene);
+    older.says(TAKEN_OVER);
 }
 
 #[test]

@@ -39,6 +39,18 @@ fn a_stop_mid_load_commits_a_first_part_and_counts_it() {
 }
 
 #[test]
+fn a_stopped_reload_does_not_advise_a_command_that_would_double_rows() {
+    let scene = Scene::postgres();
+    files::prepare(&scene, Ledger::new().padded(20_000), 2500);
+    let gate = Gate::before("INSERT", 0, &scene);
+    let mut running = scene.rowfeed(&format!("{LOAD} --again")).spawn();
+    wait_until_blocked(&mut running, &scene);
+    running.signal(Signal::SIGTERM);
+    drop(gate);
+    running.wait().exits(1).says("--again").never_says("run the same command again");
+}
+
+#[test]
 fn a_stop_gives_up_a_statement_that_is_stuck() {
     let scene = Scene::postgres();
     let ledger = files::prepare(&scene, Ledger::new(), 1400);
