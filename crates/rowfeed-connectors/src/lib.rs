@@ -1,12 +1,30 @@
 //! A folder per outside system.
 
 pub mod file;
+pub mod forward;
+pub mod listen;
 pub mod postgres;
 pub mod sink;
+pub mod spool;
 pub mod sqlite;
+pub mod webhook;
 
+use rowfeed_model::job::Job;
+use rowfeed_model::source::Source;
 use rowfeed_model::target::Target;
 use rowfeed_model::{Error, Result};
+
+/// What a job reads: the address that it listens on, or else its files. Nothing is read yet.
+pub fn source(job: &Job) -> Result<Box<dyn Source>> {
+    let is_from = |scheme| job.from.iter().any(|from| from.starts_with(scheme));
+    if is_from("forward://") {
+        listen::open(job, forward::DEFAULT_PORT, forward::protocol(&job.listen)?)
+    } else if is_from("webhook://") {
+        listen::open(job, webhook::DEFAULT_PORT, webhook::protocol(&job.listen)?)
+    } else {
+        file::open(job)
+    }
+}
 
 /// The database at a URL. Nothing is connected yet.
 pub fn target(url: &str) -> Result<Box<dyn Target>> {

@@ -133,6 +133,19 @@ impl<'a> Items<'a> {
         Ok(())
     }
 
+    /// Has `read` take one record. A flawed one is stepped over, with all else if it has no end.
+    #[inline]
+    pub fn read_or_skip(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<(), Flaw>,
+    ) -> Result<(), Flaw> {
+        let start = *self;
+        let Err(flaw) = read(self) else { return Ok(()) };
+        *self = start;
+        self.skip().inspect_err(|_| self.0 = &[])?;
+        Err(flaw)
+    }
+
     #[inline]
     fn fixed<const N: usize>(&mut self) -> Result<[u8; N], Break> {
         let (bytes, rest) = self.0.split_first_chunk().ok_or(Break::Truncated)?;

@@ -3,8 +3,8 @@
 //! The array's header is stepped over and its count ignored, as writers that stream leave it
 //! wrong. Nothing marks the start of a record, so damage to a length ends the input there.
 
-mod item;
-mod value;
+pub mod item;
+pub mod value;
 
 use bumpalo::Bump;
 use rowfeed_model::job::{Format, FormatOptions, RowShape};
@@ -19,7 +19,7 @@ use crate::{Layout, Tail, record};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Msgpack {
-    rows: RowShape,
+    pub rows: RowShape,
 }
 
 /// Whether `head` starts with a container. UTF-8 text never does, save for a few rare scripts.
@@ -68,7 +68,7 @@ pub fn count(bytes: &[u8]) -> u64 {
 
 impl Msgpack {
     #[inline]
-    fn parse<'a>(
+    pub fn parse<'a>(
         &self,
         items: &mut Items<'a>,
         values: &mut Values<'a>,
@@ -117,17 +117,10 @@ impl Syntax for Msgpack {
     fn decode<'a>(&'a self, bytes: &'a [u8], arena: &'a Bump, each: &mut EachRecord<'_, 'a>) {
         let (mut items, mut values, mut fields) = (Items(bytes), Values::new(arena), Vec::new());
         while !items.0.is_empty() {
-            let start = items;
+            let start = bytes.len() - items.0.len();
             fields.clear();
-            let mut parsed = self.parse(&mut items, &mut values, &mut fields);
-            if parsed.is_err() {
-                items = start;
-                if let Err(cause) = items.skip() {
-                    (items, parsed) = (Items(&[]), Err(cause.into()));
-                }
-            }
-            let span = bytes.len() - start.0.len()..bytes.len() - items.0.len();
-            each(span, parsed.map(|()| &fields[..]));
+            let parsed = items.read_or_skip(|items| self.parse(items, &mut values, &mut fields));
+            each(start..bytes.len() - items.0.len(), parsed.map(|()| &fields[..]));
         }
     }
 }

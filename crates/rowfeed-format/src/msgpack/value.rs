@@ -97,7 +97,7 @@ impl<'a> Values<'a> {
 }
 
 #[inline]
-fn text(bytes: &[u8]) -> Result<&str, Flaw> {
+pub fn text(bytes: &[u8]) -> Result<&str, Flaw> {
     simdutf8::basic::from_utf8(bytes).map_err(|_| Flaw::new("a string is not valid UTF-8"))
 }
 
@@ -106,7 +106,7 @@ fn widen(number: f32) -> f64 {
     zmij::Buffer::new().format(number).parse().unwrap_or(number.into())
 }
 
-fn instant(kind: i8, bytes: &[u8]) -> Result<Timestamp, Flaw> {
+pub fn instant(kind: i8, bytes: &[u8]) -> Result<Timestamp, Flaw> {
     if kind != TIMESTAMP && kind != FLUENTD_EVENT_TIME {
         return Err(Flaw::new(format!("msgpack extension type {kind} has no known meaning")));
     }

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 pub struct ListenOptions {
     /// How many bytes the spool may hold before senders have to wait. 4 GiB by default.
     pub spool_bytes: Option<u64>,
+    /// How many ids of messages are remembered, for a day at most, so that a resent one loads
+    /// once. 200,000 by default.
+    pub remembered_ids: Option<u32>,
     /// The largest message or request body, in bytes.
     pub max_message_bytes: Option<u64>,
     /// What a compressed message or body may expand to, in bytes.
