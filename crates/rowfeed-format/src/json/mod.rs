@@ -3,7 +3,7 @@
 //! All three are values with gaps between them. They differ only in what a gap may hold.
 
 mod frame;
-mod parse;
+pub mod parse;
 
 use bumpalo::Bump;
 use rowfeed_model::Flaw;
