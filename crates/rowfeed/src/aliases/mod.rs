@@ -15,6 +15,8 @@ use crate::{Exit, console};
 pub enum Alias {
     /// Fluentd's command: run a config file
     Fluentd(fluentd::Fluentd),
+    /// Fluentd's command: send standard input to a forward listener
+    FluentCat(fluentd::Cat),
     /// Embulk's commands: guess, preview and run
     Embulk(embulk::Embulk),
     /// Treasure Data's commands: connector:guess, connector:preview and connector:issue
@@ -25,6 +27,7 @@ impl Alias {
     pub fn execute(self, stop: &Stop) -> Result<Exit> {
         match self {
             Self::Fluentd(command) => command.execute(stop),
+            Self::FluentCat(command) => command.execute(stop),
             Self::Embulk(command) => command.execute(stop),
             Self::Td(command) => command.execute(stop),
         }

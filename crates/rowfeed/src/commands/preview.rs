@@ -12,7 +12,7 @@ pub fn run(tasks: &[Task], max_rows: usize, stop: &Stop) -> Result<Exit> {
     for task in tasks {
         let (sample, pipeline) = (task.sample(stop)?, task.compile()?);
         sample.notes.iter().for_each(|note| console::note(note));
-        pipeline.unseen_fields(&sample).iter().for_each(|it| console::note(&it.to_string()));
+        pipeline.check_inputs(&sample.chunks)?.iter().for_each(|note| console::note(note));
         for rehearsal in pipeline.rehearse(&sample, max_rows, stop)? {
             rehearsal.tables.iter().for_each(show);
             String::from_utf8_lossy(&rehearsal.printed)

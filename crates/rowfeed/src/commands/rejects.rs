@@ -5,7 +5,6 @@ use std::path::Path;
 use rowfeed_engine::{Amendments, OutputSummary, Reject};
 use rowfeed_model::job::Job;
 use rowfeed_model::{Error, Result, Stop};
-use serde_json::json;
 
 use crate::cli::{Rejects, Scope};
 use crate::console::Progress;
@@ -25,7 +24,7 @@ pub fn run(command: Rejects, stop: &Stop) -> Result<Exit> {
             let (url, ids) = (&scope.url(), id.as_deref());
             let amendments = Amendments {
                 url,
-                open: &rowfeed_connectors::target,
+                open: &rowfeed_connectors::endpoint,
                 amend: &amend,
                 overwrite,
                 ids,
@@ -89,19 +88,8 @@ fn to_text(table: &str, reject: &Reject) -> String {
 }
 
 fn to_json(table: &str, reject: &Reject) -> String {
-    let mut object = json!({
-        "id": reject.id,
-        "table": table,
-        "source": reject.source,
-        "line": reject.line,
-        "offset": reject.offset,
-        "column": reject.flaw.column(),
-        "reason": reject.flaw.reason(),
-    });
-    match str::from_utf8(&reject.record) {
-        Ok(text) => object["record"] = text.into(),
-        Err(_) => object["record_hex"] = hex::encode(&reject.record).into(),
-    }
+    let mut object = reject.to_json();
+    (object["id"], object["table"]) = (reject.id.into(), table.into());
     let mut line = object.to_string();
     // Spliced in as text, since parsing it would round its long numbers.
     if let Some(json) = console::unpacked(&reject.record) {

@@ -80,7 +80,7 @@ impl Task {
             }
             _ => {}
         }
-        file::open(&job).map_err(|error| self.blame(error))
+        rowfeed_connectors::source(&job).map_err(|error| self.blame(error))
     }
 
     /// The start of the input as it is now. It waits for no file to grow, and listens for nobody.
@@ -96,7 +96,7 @@ impl Task {
         for output in &mut job.outputs {
             output.to.get_or_insert_with(default_url);
         }
-        Pipeline::compile(job, &rowfeed_connectors::target).map_err(|error| self.blame(error))
+        Pipeline::compile(job, &rowfeed_connectors::endpoint).map_err(|error| self.blame(error))
     }
 
     /// The job, in which a table without a name is named after the one file.

@@ -78,22 +78,20 @@ impl Progress {
             .for_each(|it| self.show(it));
     }
 
-    fn show(&self, OutputSummary { destination, counts, rejects }: &OutputSummary) {
-        let place =
-            destination.as_ref().map(|(table, database)| format!("{table} in {database}: "));
+    fn show(&self, OutputSummary { place, database, counts, rejects }: &OutputSummary) {
+        let place = if place.is_empty() { String::new() } else { format!("{place}: ") };
         let [read, loaded, filtered, duplicates, rejected] =
             [counts.read(), counts.loaded, counts.filtered, counts.duplicates, counts.rejected];
         let seconds = self.started.elapsed().as_secs_f64();
         status(&format!(
             "{}read {read} = loaded {loaded} + filtered {filtered} + duplicates {duplicates} \
              + rejected {rejected} ({seconds:.2} s, {} rows/s)",
-            place.unwrap_or_default(),
+            place,
             HumanCount(self.rate(read)),
         ));
         rejects.iter().for_each(|reject| status(&format!("  {reject}")));
-        if !rejects.is_empty() {
-            let database = destination.as_ref().map(|(_, database)| database);
-            let to = database.filter(|it| !is_default_target(it)).map(|it| format!(" --to {it}"));
+        if !rejects.is_empty() && database.is_some() {
+            let to = database.as_ref().filter(|it| !is_default_target(it)).map(|it| format!(" --to {it}"));
             status(&format!(
                 "  help: `rowfeed rejects list{}` shows the rejects, and `rowfeed rejects replay` retries them",
                 to.unwrap_or_default()

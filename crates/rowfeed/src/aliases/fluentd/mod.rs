@@ -1,10 +1,14 @@
 //! `fluentd` and `fluent-cat`.
 
+mod cat;
+
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args};
 use rowfeed_import::{FluentdSyntax, Overrides};
 use rowfeed_model::{Error, Result, Stop};
+
+pub use cat::Cat;
 
 use super::note_idle;
 use crate::Exit;

@@ -53,6 +53,14 @@ fn each_job_runs_and_its_conversion_loads_the_same_rows() {
 }
 
 #[test]
+fn each_job_that_listens_passes_check() {
+    let mut files = job_files(&root().join("examples"));
+    files.retain(|file| !ends_by_itself(file));
+    assert!(files.len() >= 2, "{files:?}");
+    Scene::sqlite().rowfeed("check").args(files).run().exits(0);
+}
+
+#[test]
 fn the_first_command_needs_no_server() {
     let scene = with_examples(Scene::sqlite());
     scene.rowfeed("load examples/orders.csv").env_remove("ROWFEED_TO").run().loaded(12);

@@ -4,6 +4,7 @@ mod commands;
 mod embulk;
 mod examples;
 mod guess;
+mod listeners;
 mod msgpack;
 mod treasure_data;
 
