@@ -9,7 +9,7 @@ mod rejects;
 mod task;
 
 use rowfeed_engine::{Kept, Selection};
-use rowfeed_model::{Result, Stop};
+use rowfeed_model::{Error, Result, Stop};
 
 pub use task::{Task, default_url, url_from_environment};
 
@@ -45,6 +45,11 @@ impl Scope {
 
     fn open(&self, stop: &Stop) -> Result<Kept> {
         let selection = Selection { table: self.table.clone(), job: self.name.clone() };
-        Kept::open(&*rowfeed_connectors::target(&self.url())?, &selection, stop)
+        let url = self.url();
+        if rowfeed_connectors::sink::is_stream(&url) || url.starts_with("forward://") {
+            return Err(Error::usage("this command works on a database, and the target is none")
+                .remedy("a file target's rejects are in FILE.rejects.jsonl"));
+        }
+        Kept::open(&*rowfeed_connectors::target(&url)?, &selection, stop)
     }
 }

@@ -21,13 +21,16 @@ pub fn run(tasks: &[Task], max_rows: usize, stop: &Stop) -> Result<Exit> {
             rehearsal.notes.iter().for_each(|note| console::note(note));
             show_rejects(&rehearsal.rejects);
             let counts = rehearsal.counts;
-            console::status(&format!(
-                "of the first {} records, {} would load, {} be filtered and {} rejected",
-                counts.read(),
-                counts.loaded,
-                counts.filtered,
-                counts.rejected
-            ));
+            console::status(&match counts.read() {
+                0 => "the input holds no record now".to_owned(),
+                read => format!(
+                    "of the first {}, {} would load, {} be filtered and {} rejected",
+                    console::counted(read, "record"),
+                    counts.loaded,
+                    counts.filtered,
+                    counts.rejected
+                ),
+            });
         }
     }
     Ok(Exit::Done)

@@ -61,6 +61,8 @@ fn adopt(stored: &mut Job, mended: &Job) {
         let Some(new) = same_table else { continue };
         (output.sql, output.columns, output.extra) =
             (new.sql.clone(), new.columns.clone(), new.extra);
+        (output.steps, output.row_block, output.mapping) =
+            (new.steps.clone(), new.row_block.clone(), new.mapping.clone());
         (stored.fields, stored.zone) = (mended.fields.clone(), mended.zone.clone());
         stored.format = mended.format.clone();
     }

@@ -84,14 +84,16 @@ impl Progress {
             [counts.read(), counts.loaded, counts.filtered, counts.duplicates, counts.rejected];
         let seconds = self.started.elapsed().as_secs_f64();
         status(&format!(
-            "{}read {read} = loaded {loaded} + filtered {filtered} + duplicates {duplicates} \
+            "{place}read {read} = loaded {loaded} + filtered {filtered} + duplicates {duplicates} \
              + rejected {rejected} ({seconds:.2} s, {} rows/s)",
-            place,
             HumanCount(self.rate(read)),
         ));
         rejects.iter().for_each(|reject| status(&format!("  {reject}")));
         if !rejects.is_empty() && database.is_some() {
-            let to = database.as_ref().filter(|it| !is_default_target(it)).map(|it| format!(" --to {it}"));
+            let to = database
+                .as_ref()
+                .filter(|it| !is_default_target(it))
+                .map(|it| format!(" --to {it}"));
             status(&format!(
                 "  help: `rowfeed rejects list{}` shows the rejects, and `rowfeed rejects replay` retries them",
                 to.unwrap_or_default()

@@ -1,13 +1,13 @@
 //! `fluent-cat`.
 
+use std::io::Read;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
 use rowfeed_connectors::forward::{self, CatFormat};
-use rowfeed_model::{Error, Result, Stop};
+use rowfeed_model::{Error, ErrorKind, Result, Stop};
 
-use crate::aliases::note_idle;
 use crate::{Exit, console};
 
 #[derive(Args)]
@@ -39,8 +39,9 @@ pub struct Cat {
     /// With none, the field that holds the line
     #[arg(long, value_name = "KEY", default_value = "message")]
     message_key: String,
-    #[arg(long, hide = true)]
-    retry_limit: Option<u32>,
+    /// How often to try again, a second apart, while the listener cannot be reached at first
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    retry_limit: u32,
     /// Print help
     #[arg(long, action = ArgAction::Help)]
     help: Option<bool>,
@@ -56,7 +57,6 @@ enum Format {
 impl Cat {
     /// Sends on a thread of its own, since a signal does not interrupt a read of standard input.
     pub fn execute(self, stop: &Stop) -> Result<Exit> {
-        note_idle(&[("--retry-limit", self.retry_limit.is_some())]);
         let (done, outcome) = mpsc::channel();
         let senders_stop = stop.clone();
         std::thread::spawn(move || done.send(self.send(&senders_stop)));
@@ -82,11 +82,24 @@ impl Cat {
         } else {
             CatFormat::Json
         };
-        let mut exit = Exit::Done;
-        forward::cat(&url, &self.tag, &format, std::io::stdin(), stop, |flaw| {
-            exit = Exit::Rejects;
-            console::status(&format!("not sent: {flaw}"));
-        })?;
-        Ok(exit)
+        let (mut exit, mut retries) = (Exit::Done, 0..self.retry_limit);
+        let mut input = std::io::stdin().take(u64::MAX);
+        loop {
+            let sent = forward::cat(&url, &self.tag, &format, &mut input, stop, |flaw| {
+                exit = Exit::Rejects;
+                console::status(&format!("not sent: {flaw}"));
+            });
+            // Starting over once some of the input is read would lose that part.
+            let is_untouched = input.limit() == u64::MAX;
+            match sent {
+                Err(Error { kind: ErrorKind::Transient, message, .. })
+                    if is_untouched && retries.next().is_some() =>
+                {
+                    console::status(&format!("waiting: {message}"));
+                    stop.sleep(Duration::from_secs(1))?;
+                }
+                _ => return sent.map(|_| exit),
+            }
+        }
     }
 }

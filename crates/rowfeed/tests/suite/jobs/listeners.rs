@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use rowfeed_testkit::free_port;
+use rowfeed_testkit::{Authority, free_port};
 use serde_json::json;
 
 use super::{link, pack};
@@ -48,6 +48,27 @@ fn fluent_cat_feeds_fluentd_in_each_format() {
     let outcome = running.stop();
     outcome.exits(0).says(r#"app.json: {"n":2}"#).says(r#"app.packed: {"n":3}"#);
     outcome.says(r#"app.text: {"line":"plain words"}"#);
+}
+
+#[test]
+fn fluent_cat_waits_for_a_listener_that_starts_late_with_tls() {
+    let (scene, port, authority) = (Scene::sqlite(), free_port(), Authority::new("test"));
+    let identity = authority.issue("listener", &["127.0.0.1"]);
+    scene.write("ca.pem", authority.root());
+    scene.write("cert.pem", identity.certificate);
+    scene.write("key.pem", identity.key);
+    let url = format!("forward://127.0.0.1:{port}");
+    let cat = format!("fluent-cat app --to {url}?tls_ca=ca.pem --retry-limit");
+    scene.run(&format!("{cat} 0")).exits(1).says("cannot send").never_says("waiting");
+
+    let mut sender = scene.rowfeed(&format!("{cat} 60")).spawn();
+    sender.send(r#"{"n":1}"#);
+    sender.wait_until("a retry", |sender| sender.stderr().contains("waiting"));
+    let load = format!("load {url} --table logs --tls-cert cert.pem --tls-key key.pem");
+    let mut running = listen(scene.rowfeed(&load));
+    sender.wait().exits(0);
+    running.wait_until("the row", |_| scene.count("logs") == 1);
+    running.stop().loaded(1);
 }
 
 #[test]
