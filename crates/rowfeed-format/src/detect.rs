@@ -5,7 +5,7 @@ use std::path::Path;
 use rowfeed_model::job::{Format, FormatOptions, RowShape};
 use rowfeed_model::{Error, Result};
 
-use crate::{Layout, csv, json, ltsv, msgpack, text, transcode};
+use crate::{Layout, csv, json, lines, ltsv, msgpack, text, transcode};
 
 /// Whether the head of an input is all that there will ever be of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,7 @@ const FOREIGN: [(&[u8], &str); 8] = [
 /// Finds the mistakes in `options`, before anything is read.
 pub fn check(options: &FormatOptions) -> Result<()> {
     transcode::named_encoding(options)?;
+    lines::check(options)?;
     csv::check(options)
 }
 
@@ -55,6 +56,7 @@ pub fn detect(
         Some(Format::Json) => json::detect(head, options),
         Some(Format::Msgpack) => msgpack::detect(head, options),
         Some(Format::Ltsv) => Some(ltsv::detect(options)),
+        Some(Format::Regexp | Format::Lines) => Some(lines::detect(options)?),
         None if lines.contains(&0) => {
             return Err(unknown_format("the input is binary, and is not msgpack records"));
         }
@@ -88,7 +90,7 @@ fn format_of_content(head: &[u8], lines: &[u8], options: &FormatOptions) -> Opti
         let votes: Vec<bool> = votes.collect();
         !votes.is_empty() && votes.iter().filter(|fits| **fits).count() * 2 >= votes.len()
     };
-    if options.delimiter.is_some() || options.header.is_some() {
+    if options.delimiter.is_some() || options.header.is_some() || !options.names.is_empty() {
         Some(Format::Csv)
     } else if msgpack::starts(head) {
         Some(Format::Msgpack)
@@ -109,6 +111,6 @@ fn is_unmarked_utf16(head: &[u8]) -> bool {
 pub(crate) fn unknown_format(cause: impl Into<String>) -> Error {
     Error::fatal(cause).remedy(
         "save it as CSV or JSON; if it is in a format that rowfeed reads, say which with \
-         --format json, msgpack, csv, tsv or ltsv",
+         --format json, msgpack, csv, tsv, ltsv or lines",
     )
 }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::csv::Csv;
 use crate::event::{self, Events};
 use crate::json::Json;
+use crate::lines::Lines;
 use crate::ltsv::Ltsv;
 use crate::msgpack::{self, Msgpack};
 use crate::{Head, MAX_RECORD_BYTES, record, text};
@@ -48,6 +49,7 @@ pub(crate) enum Kind {
     Msgpack(Msgpack),
     Csv(Csv),
     Ltsv(Ltsv),
+    Lines(Lines),
     Event(Events),
 }
 
@@ -79,6 +81,7 @@ impl Layout {
         match &mut layout.kind {
             Kind::Csv(csv) => csv.respell(options),
             Kind::Ltsv(ltsv) => ltsv.respell(options),
+            Kind::Lines(lines) => lines.respell(options),
             Kind::Json(_) | Kind::Msgpack(_) | Kind::Event(_) => {}
         }
         Ok(layout)
@@ -151,6 +154,7 @@ impl Layout {
             Kind::Msgpack(msgpack) => msgpack,
             Kind::Csv(csv) => csv,
             Kind::Ltsv(ltsv) => ltsv,
+            Kind::Lines(lines) => lines,
             Kind::Event(events) => events,
         }
     }

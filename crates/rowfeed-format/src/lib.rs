@@ -1,4 +1,4 @@
-//! Bytes to records: JSON, msgpack, CSV and LTSV.
+//! Bytes to records: JSON, msgpack, CSV, LTSV and lines of text.
 //!
 //! A reader passes its input through [`transcode`], has [`detect`] find a [`Layout`] in the head,
 //! and then cuts chunks of whole records with [`Layout::cut`]. Any thread can decode any chunk.
@@ -11,6 +11,7 @@ mod detect;
 pub mod event;
 mod json;
 mod layout;
+mod lines;
 mod ltsv;
 mod msgpack;
 mod record;

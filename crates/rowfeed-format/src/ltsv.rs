@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 use rowfeed_model::job::{Format, FormatOptions};
 use rowfeed_model::source::EachRecord;
-use rowfeed_model::{DecimalMark, Field, Flaw, Spelling, Value, excerpt};
+use rowfeed_model::{DecimalMark, Field, Flaw, Spelling, excerpt};
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{Kind, Syntax};
@@ -13,11 +13,13 @@ use crate::{Layout, Tail, record};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ltsv {
     spelling: Spelling,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    as_text: bool,
 }
 
 pub fn detect(options: &FormatOptions) -> Layout {
     let spelling = Spelling { decimal: Some(DecimalMark::Point), date_order: None };
-    let mut ltsv = Ltsv { spelling };
+    let mut ltsv = Ltsv { spelling, as_text: options.as_text };
     ltsv.respell(options);
     let options = FormatOptions { format: Some(Format::Ltsv), ..options.clone() };
     Layout::new(Kind::Ltsv(ltsv), &[], options)
@@ -52,10 +54,7 @@ impl Ltsv {
                     return Err(Flaw::new(format!("{field:?} is not of the form label:value")));
                 }
                 Some(colon) => {
-                    let value = match &field[colon + 1..] {
-                        "" => Value::Null,
-                        text => Value::Untyped(text, self.spelling),
-                    };
+                    let value = record::cell(&field[colon + 1..], self.spelling, self.as_text);
                     record::push(fields, &field[..colon], value)?;
                 }
             }
@@ -70,7 +69,7 @@ impl Syntax for Ltsv {
     }
 
     fn tail(&self, rest: &[u8]) -> Tail {
-        text::filled_lines(rest).last().map_or(Tail::Nothing, |line| text::line_tail(rest, &line))
+        text::last_line_tail(rest)
     }
 
     fn decode<'a>(&'a self, bytes: &'a [u8], _: &'a Bump, each: &mut EachRecord<'_, 'a>) {

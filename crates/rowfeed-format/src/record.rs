@@ -26,6 +26,16 @@ pub fn push<'a>(fields: &mut Vec<Field<'a>>, name: &'a str, value: Value<'a>) ->
     Ok(())
 }
 
+/// A value of a format that has neither types nor quotes.
+#[inline]
+pub fn cell(text: &str, spelling: Spelling, as_text: bool) -> Value<'_> {
+    match text {
+        _ if as_text => Value::Text(text),
+        "" => Value::Null,
+        _ => Value::Untyped(text, spelling),
+    }
+}
+
 /// Adds a field that is named after its position.
 pub fn push_unnamed<'a>(fields: &mut Vec<Field<'a>>, value: Value<'a>) -> Result<(), Flaw> {
     let name = POSITIONAL_NAMES.get(fields.len()).ok_or_else(too_wide)?;

@@ -41,6 +41,11 @@ pub fn line_tail(bytes: &[u8], line: &Range<usize>) -> Tail {
     if matches!(bytes[line.end..], [] | [b'\r']) { Tail::Open } else { Tail::Closed }
 }
 
+/// What is left of an input that has a record on each line.
+pub fn last_line_tail(rest: &[u8]) -> Tail {
+    filled_lines(rest).last().map_or(Tail::Nothing, |line| line_tail(rest, &line))
+}
+
 /// The place of each line that is not blank, without its line end.
 pub fn filled_lines(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;

@@ -77,13 +77,11 @@ impl Chunker {
     pub fn flush(&mut self) -> Piece {
         let length = self.pending.len();
         match self.tail() {
-            Tail::Nothing => self.take(0, 0, false),
+            Tail::Nothing => self.nothing(),
             Tail::Closed => self.take(length, length, false),
             Tail::Open => self.take(length, length, true),
             // An array that ends without its closer needs a byte for the reject to stand on.
-            Tail::Unfinished if length == 0 => {
-                Piece { bytes: vec![b'\n'], ..self.take(0, 0, false) }
-            }
+            Tail::Unfinished if length == 0 => Piece { bytes: vec![b'\n'], ..self.nothing() },
             Tail::Unfinished => {
                 let mut settled = 0;
                 self.layout.decode(&self.pending, &Bump::new(), &mut |place, fields| {
@@ -92,6 +90,11 @@ impl Chunker {
                 self.take(length, settled, false)
             }
         }
+    }
+
+    /// A piece that only moves the position.
+    pub fn nothing(&mut self) -> Piece {
+        self.take(0, 0, false)
     }
 
     pub fn chunk(&self, piece: Piece, position: Position) -> Chunk {

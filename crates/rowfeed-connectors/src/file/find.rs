@@ -22,8 +22,9 @@ pub const STDIN: &str = "-";
 const OWN_DATABASE: &str = "rowfeed.db";
 
 pub struct Finder {
-    arguments: Vec<String>,
+    pub arguments: Vec<String>,
     after: Option<String>,
+    exclude: Vec<Pattern>,
     may_find_none: bool,
 }
 
@@ -47,6 +48,7 @@ pub struct Scan {
     pub inputs: Vec<Input>,
     /// The canonical folders that were searched, and the names wanted in each.
     folders: BTreeMap<PathBuf, Vec<Part>>,
+    excluded: HashSet<PathBuf>,
 }
 
 /// One component of a path or glob.
@@ -71,6 +73,7 @@ impl Finder {
         Ok(Self {
             arguments: job.from.clone(),
             after: job.files.after.clone(),
+            exclude: job.files.exclude.iter().map(|glob| exclusion(glob)).collect::<Result<_>>()?,
             may_find_none: job.follow || job.files.allow_none,
         })
     }
@@ -98,6 +101,8 @@ impl Finder {
             if found.is_empty() && !self.may_find_none {
                 return Err(nothing_found(argument));
             }
+            let excluded = found.extract_if(.., |file| self.excludes(file));
+            scan.excluded.extend(excluded.map(|file| file.path));
             found.sort_by(|a, b| (&a.name, &a.path).cmp(&(&b.name, &b.path)));
             found.retain(|file| self.after.as_ref().is_none_or(|after| file.name > *after));
             found.retain(|file| files.insert(file.stat.id()));
@@ -105,6 +110,24 @@ impl Finder {
         }
         Ok(scan)
     }
+
+    fn excludes(&self, file: &Found) -> bool {
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let matches = |glob: &Pattern| {
+            let mut paths = std::path::absolute(&file.name).into_iter().chain([file.path.clone()]);
+            paths.any(|path| glob.matches_path_with(&path, options))
+        };
+        self.exclude.iter().any(matches)
+    }
+}
+
+/// A glob over full paths, so that it need not be spelled as the source is.
+fn exclusion(glob: &str) -> Result<Pattern> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let full: PathBuf =
+        Path::new(&Pattern::escape(&here.to_string_lossy())).join(glob).iter().collect();
+    Pattern::new(&full.to_string_lossy())
+        .map_err(|flaw| Error::usage(format!("{glob} is not a valid glob: {}", flaw.msg)))
 }
 
 const SOURCES: &str = "give paths, globs, folders, or - for standard input";
@@ -140,6 +163,7 @@ impl Scan {
         let wanted = path.parent().and_then(|folder| self.folders.get(folder));
         let name = path.file_name().unwrap_or_default();
         wanted.is_some_and(|parts| parts.iter().any(|part| part.matches(name)))
+            && !self.excluded.contains(path)
     }
 
     fn walk(&mut self, parts: &[Part]) -> Result<Vec<Found>> {

@@ -8,10 +8,12 @@ mod checkpoint;
 mod chunker;
 mod find;
 mod follow;
+mod guard;
 mod lane;
 mod ledger;
 mod load;
 mod open;
+mod outset;
 mod pipe;
 mod probe;
 mod reader;
@@ -21,10 +23,11 @@ mod siblings;
 use std::path::Path;
 
 use rowfeed_model::job::{FormatOptions, Job};
-use rowfeed_model::source::{Extent, Feed, Source};
-use rowfeed_model::{Error, Result};
+use rowfeed_model::source::{Extent, Feed, Report, Reporter, Source};
+use rowfeed_model::{Error, Result, Stop};
 
 use find::{Finder, Input};
+use outset::Outset;
 use pipe::Pipe;
 use run::Run;
 
@@ -41,6 +44,7 @@ pub fn open(job: &Job) -> Result<Box<dyn Source>> {
     Ok(Box::new(FileSource {
         pipes: pipes.collect(),
         finder,
+        outset: Outset::of(job),
         format: job.format.clone(),
         follow: job.follow,
         keyed: !job.outputs.is_empty() && job.outputs.iter().all(|output| output.mode.is_keyed()),
@@ -77,7 +81,8 @@ fn unreadable(name: impl std::fmt::Display, cause: &std::io::Error) -> Error {
 
 struct FileSource {
     finder: Finder,
-    /// A pipe cannot be opened twice, so these outlive a call of `read`. Nothing else does.
+    outset: Option<Outset>,
+    /// A pipe cannot be opened twice, so these outlive a call of `read`.
     pipes: Vec<Pipe>,
     format: FormatOptions,
     follow: bool,
@@ -94,13 +99,23 @@ impl Source for FileSource {
         }
     }
 
+    fn start(&mut self, _: &Stop, _: Reporter) -> Result<()> {
+        self.outset.iter_mut().try_for_each(|outset| outset.survey(&self.finder))
+    }
+
     fn read(&mut self, feed: &mut dyn Feed) -> Result<()> {
         self.pipes.iter_mut().try_for_each(|pipe| pipe.claim(feed))?;
-        let mut run = Run::new(feed, &self.format, self.keyed);
+        self.outset.iter_mut().try_for_each(|outset| outset.settle(&self.finder, feed))?;
+        let mut run = Run::new(feed, &self.format, self.keyed, self.outset.as_ref());
         if self.follow {
             follow::follow(&mut run, &self.finder, &mut self.pipes)
         } else {
-            load::load(&mut run, self.finder.scan()?.inputs, &mut self.pipes)
+            let inputs = self.finder.scan()?.inputs;
+            if inputs.is_empty() {
+                let sources = self.finder.arguments.join(", ");
+                run.feed.report(Report::Note(format!("{sources} gives no file to load")));
+            }
+            load::load(&mut run, inputs, &mut self.pipes)
         }
     }
 }

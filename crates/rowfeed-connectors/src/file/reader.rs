@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
+use std::time::Duration;
 
 use rowfeed_format::Tail;
 use rowfeed_model::Result;
@@ -122,6 +123,31 @@ impl Reader {
             reader.move_cursor();
         }
         Ok(Start::Ready(Box::new(reader)))
+    }
+
+    /// Moves the position past the whole records that end within `length`, and loads none of them.
+    pub fn pass_over(&mut self, length: u64, feed: &mut dyn Feed) -> Result<()> {
+        let mut filled = Filled::More;
+        loop {
+            let left = usize::try_from(length.saturating_sub(self.chunker.offset));
+            let left = left.unwrap_or(usize::MAX);
+            let is_last = filled != Filled::More || self.chunker.pending.len() >= left;
+            let newer = self.chunker.pending.split_off(left.min(self.chunker.pending.len()));
+            while let Some(piece) = self.chunker.cut()? {
+                self.hasher.update(&piece.bytes);
+            }
+            if is_last && self.chunker.tail() == Tail::Closed {
+                self.hasher.update(&self.chunker.flush().bytes);
+            }
+            self.chunker.pending.extend(newer);
+            if is_last {
+                let nothing = self.chunker.nothing();
+                return self.send(nothing, false, feed);
+            }
+            feed.wait(Duration::ZERO)?;
+            filled = self.fill();
+            self.move_cursor();
+        }
     }
 
     pub fn file(&self) -> &File {

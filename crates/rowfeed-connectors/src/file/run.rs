@@ -8,6 +8,7 @@ use rowfeed_model::{Error, Result};
 
 use super::find::Found;
 use super::ledger::{Kinship, LaneId, Ledger};
+use super::outset::Outset;
 use super::probe::Probed;
 use super::reader::{Reader, Start};
 
@@ -23,13 +24,19 @@ pub struct Run<'a> {
     pub total: Option<u64>,
     done: u64,
     keyed: bool,
+    outset: Option<&'a Outset>,
     remarks: HashMap<String, usize>,
 }
 
 impl<'a> Run<'a> {
-    pub fn new(feed: &'a mut dyn Feed, format: &'a FormatOptions, keyed: bool) -> Self {
+    pub fn new(
+        feed: &'a mut dyn Feed,
+        format: &'a FormatOptions,
+        keyed: bool,
+        outset: Option<&'a Outset>,
+    ) -> Self {
         let ledger = Ledger::new(feed.history());
-        Self { feed, format, ledger, total: None, done: 0, keyed, remarks: HashMap::new() }
+        Self { feed, format, ledger, total: None, done: 0, keyed, outset, remarks: HashMap::new() }
     }
 
     pub fn kinship(&mut self, file: &Probed, head: &[u8]) -> Result<Kinship> {
@@ -75,7 +82,8 @@ impl<'a> Run<'a> {
         let name = &file.found.name;
         loop {
             let how = match Reader::start(file, &self.ledger[id], self.format, self.feed)? {
-                Start::Ready(reader) => {
+                Start::Ready(mut reader) => {
+                    self.pass_over_old_part(file, id, &mut reader)?;
                     file.layout.notes().iter().for_each(|note| self.remark(name, note));
                     return Ok(Some(*reader));
                 }
@@ -95,6 +103,15 @@ impl<'a> Run<'a> {
                 "has changed since it was loaded, so it is loaded again from its start",
             );
         }
+    }
+
+    fn pass_over_old_part(&mut self, file: &Probed, id: LaneId, reader: &mut Reader) -> Result<()> {
+        let lane = &self.ledger[id];
+        let outset = self.outset.filter(|_| lane.furthest().is_none() && lane.name.generation == 1);
+        let length = outset.and_then(|outset| outset.old_length(&file.found, self.format));
+        let Some(length) = length.filter(|length| *length > 0) else { return Ok(()) };
+        self.remark(&file.found.name, "what came before this job's first start is not loaded");
+        reader.pass_over(length, self.feed)
     }
 
     pub fn skipped(&mut self, found: &Found) {

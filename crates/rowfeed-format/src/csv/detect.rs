@@ -7,7 +7,7 @@ use rowfeed_model::{DecimalMark, Error, Result, Spelling, excerpt};
 
 use super::header::{self, Doubt};
 use super::sample::{Line, NEAR_ROWS, Sample};
-use super::split::{Damage, Delimiter, Dialect};
+use super::split::{Damage, Delimiter, Dialect, Quoting};
 use super::{CellStyle, Column, Csv, backslashed};
 use crate::detect::unknown_format;
 use crate::layout::Kind;
@@ -24,7 +24,11 @@ const POSTGRES_NULL: &str = "\\N";
 
 pub fn check(options: &FormatOptions) -> Result<()> {
     dialect(options, options.delimiter.as_deref().unwrap_or(","))?;
-    match options.width {
+    if !options.names.is_empty() && (options.header == Some(true) || options.width.is_some()) {
+        return Err(Error::usage("`names` cannot stand beside `header` or `width`")
+            .remedy("to replace a header, pass over it with `skip_lines: 1`"));
+    }
+    match options.width.or(Some(options.names.len()).filter(|count| *count > 0)) {
         Some(width) if !(1..=MAX_FIELDS).contains(&width) => {
             Err(Error::usage(format!("a CSV row has 1 to {MAX_FIELDS} fields, not {width}")))
         }
@@ -83,7 +87,7 @@ pub fn detect(
     let arena = Bump::new();
     let sample = Sample::read(head, start, &dialect, usize::MAX, &arena);
     let lines = &sample.lines[..];
-    let has_header = options.header.unwrap_or(true);
+    let has_header = options.header.unwrap_or(options.names.is_empty());
     if lines.is_empty() || extent == Head::Partial && is_too_early(&sample, has_header) {
         return Ok(None);
     }
@@ -103,6 +107,8 @@ pub fn detect(
             ));
         }
         (header::columns(&lines[index].cells), Some(&lines[index]), &lines[index + 1..])
+    } else if !options.names.is_empty() {
+        (header::columns(&Vec::from_iter(options.names.iter().map(String::as_str))), None, lines)
     } else {
         let width = options.width.unwrap_or_else(|| headless_width(&sample));
         (header::columns(&vec![""; width.min(MAX_FIELDS)]), None, lines)
@@ -122,7 +128,7 @@ pub fn detect(
             .filter(|count| *count > 0)
             .or(options.skip_lines),
         null: cells.null.clone(),
-        width: header.is_none().then_some(columns.len()),
+        width: (header.is_none() && options.names.is_empty()).then_some(columns.len()),
         ..options.clone()
     };
     let last_named = columns.iter().rposition(|column| !column.margin).unwrap_or(0);
@@ -182,14 +188,18 @@ fn cell_style(
     options: &FormatOptions,
     notes: &mut Vec<String>,
 ) -> CellStyle {
-    let mut style =
-        CellStyle { null: options.null.clone(), trim: options.trim, ..CellStyle::default() };
+    let mut style = CellStyle {
+        null: options.null.clone(),
+        trim: options.trim,
+        as_text: options.as_text,
+        ..CellStyle::default()
+    };
     if !dialect.delimiter.is("\t") || options.quote.is_some() || options.escape.is_some() {
         return style;
     }
     let cells = || rows.split(|byte| matches!(byte, b'\t' | b'\r' | b'\n'));
     let is_null = |cell: &[u8]| cell == POSTGRES_NULL.as_bytes();
-    if style.null.is_none() && cells().any(is_null) {
+    if style.null.is_none() && cells().any(is_null) && has_bare_null(rows, dialect) {
         style.null = Some(POSTGRES_NULL.to_owned());
         notes.push("read \\N as NULL, as databases write it; --null sets another text".to_owned());
     }
@@ -208,6 +218,27 @@ fn cell_style(
         (style.backslashes, dialect.quote) = (true, None);
     }
     style
+}
+
+/// Whether a `\N` stands outside all quotes.
+fn has_bare_null(rows: &[u8], dialect: &Dialect) -> bool {
+    let (mut at, mut cells) = (0, Vec::new());
+    while at < rows.len() {
+        let row = dialect.split(rows, at, &mut cells);
+        at = past_line_end(rows, row.span.end);
+        let text = &rows[row.span];
+        let mut bare = cells.iter().filter(|cell| cell.quoting == Quoting::Bare);
+        let is_null = |cell: &[u8]| cell == POSTGRES_NULL.as_bytes();
+        // Quotes that make no sense are text, as they are in PostgreSQL's format.
+        let found = match row.damage {
+            Some(_) => text.split(|byte| *byte == b'\t').any(is_null),
+            None => bare.any(|cell| text.get(cell.span.clone()).is_some_and(is_null)),
+        };
+        if found {
+            return true;
+        }
+    }
+    false
 }
 
 /// Whether text of no stated format is a table, and not a log or prose that has some commas.

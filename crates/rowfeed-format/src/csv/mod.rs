@@ -39,6 +39,8 @@ struct CellStyle {
     padded: bool,
     /// Backslashes escape tabs and line ends, as in PostgreSQL's text format.
     backslashes: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    as_text: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -158,14 +160,20 @@ impl Csv {
             if column.margin && text.trim_ascii().is_empty() {
                 continue;
             }
-            let is_null =
-                style.null.as_ref().map_or(is_bare && text.is_empty(), |null| null == text);
+            // Where all is text and nothing is quoted, empty text has no other spelling.
+            let is_void =
+                text.is_empty() && is_bare && !(style.as_text && self.dialect.quote.is_none());
+            let is_null = style.null.as_ref().map_or(is_void, |null| null == text);
             if style.backslashes && !is_null && text.contains('\\') {
                 text = unescape(text, arena, |first, second| {
                     (first == '\\').then(|| backslashed(second))?
                 });
             }
-            let value = if is_null { Value::Null } else { Value::Untyped(text, column.spelling) };
+            let value = match (is_null, style.as_text) {
+                (true, _) => Value::Null,
+                (false, true) => Value::Text(text),
+                (false, false) => Value::Untyped(text, column.spelling),
+            };
             fields.push(Field { name: &column.name, value });
         }
     }

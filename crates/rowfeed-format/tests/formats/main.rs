@@ -4,7 +4,9 @@
 mod csv;
 mod damage;
 mod detect;
+mod event;
 mod json;
+mod lines;
 mod ltsv;
 mod msgpack;
 mod transcode;

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DateOrder, DecimalMark};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct FormatOptions {
+    /// How the input is written. By default it is told from the data.
     pub format: Option<Format>,
     /// A WHATWG label. Without one, text is UTF-8 unless it starts with a byte order mark.
     pub encoding: Option<String>,
@@ -39,6 +40,12 @@ pub struct FormatOptions {
     pub allow_short_rows: bool,
     /// CSV: fields past the last column are dropped.
     pub allow_long_rows: bool,
+    /// CSV: the columns of a file without a header. Lines: the one field, `message` by default.
+    pub names: Vec<String>,
+    /// Regexp: what each line must match. Its named groups are the fields.
+    pub pattern: Option<String>,
+    /// CSV, LTSV and regexp: values are text, whatever they spell.
+    pub as_text: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -50,6 +57,10 @@ pub enum Format {
     Csv,
     Tsv,
     Ltsv,
+    /// Lines that `pattern` takes apart.
+    Regexp,
+    /// Each line is one field of text.
+    Lines,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

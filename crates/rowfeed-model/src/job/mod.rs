@@ -53,4 +53,21 @@ pub struct FileOptions {
     pub after: Option<String>,
     /// Finding no file is not an error.
     pub allow_none: bool,
+    /// Skips files whose path matches one of these globs.
+    pub exclude: Vec<String>,
+    /// At the job's very first start, passes over what the files hold by then.
+    pub from_end: bool,
+    /// At the job's very first start, passes over what another program has read of these files.
+    pub start_at: Vec<FileStart>,
+}
+
+/// How far another program has read a file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileStart {
+    pub path: String,
+    /// Another file at that path is read whole.
+    pub inode: u64,
+    /// In bytes, as they are on disk.
+    pub offset: u64,
 }

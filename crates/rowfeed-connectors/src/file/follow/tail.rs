@@ -1,15 +1,14 @@
 //! One followed file, held open so that a rename or a deletion does not take it away.
 
-use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rowfeed_model::Result;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::file::checkpoint::Stat;
 use crate::file::find::Found;
+use crate::file::guard::{Change, Guard};
 use crate::file::ledger::LaneId;
 use crate::file::probe::Probed;
 use crate::file::reader::{Filled, Reader};
@@ -19,7 +18,6 @@ use crate::file::{siblings, unreadable};
 /// How long a file that was rotated away is watched after its last change: its writer may not
 /// have reopened the path yet.
 const DRAIN: Duration = Duration::from_secs(5);
-const GUARDED_BYTES: usize = 4096;
 
 pub struct Tail {
     pub found: Found,
@@ -103,8 +101,10 @@ impl Tail {
         let read = self.reader.move_cursor();
         // In this order, an old guard that still holds vouches for the read and for the new guard.
         let guard = Guard::of(self.reader.file(), self.reader.cursor);
-        if let Some(change) = std::mem::replace(&mut self.guard, guard).change(self.reader.file()) {
-            return Ok(change);
+        match std::mem::replace(&mut self.guard, guard).change(self.reader.file()) {
+            Some(Change::Truncated) => return Ok(Polled::Truncated),
+            Some(Change::Edited) => return Ok(Polled::Edited),
+            None => {}
         }
         run.progress(read);
         let was_behind = std::mem::replace(&mut self.behind, filled == Filled::More);
@@ -147,32 +147,5 @@ impl Tail {
     pub fn is_discarded(&self) -> bool {
         self.reader.file().metadata().is_ok_and(|metadata| metadata.nlink() == 0)
             || siblings::is_backed_up(&self.found.path, self.found.stat.identity)
-    }
-}
-
-/// Hashes of the first and the last bytes that were read. Size alone misses a truncated file that
-/// has grown back past the cursor.
-struct Guard {
-    cursor: u64,
-    first: Option<u64>,
-    last: Option<u64>,
-}
-
-impl Guard {
-    fn of(file: &File, cursor: u64) -> Self {
-        let mut buffer = [0; GUARDED_BYTES];
-        let bytes = &mut buffer[..cursor.min(GUARDED_BYTES as u64) as usize];
-        let last_start = cursor - bytes.len() as u64;
-        let mut hash_at = |offset| file.read_exact_at(bytes, offset).ok().map(|()| xxh3_64(bytes));
-        Self { cursor, first: hash_at(0), last: hash_at(last_start) }
-    }
-
-    fn change(&self, file: &File) -> Option<Polled> {
-        let now = Self::of(file, self.cursor);
-        if now.first.is_none() || now.first != self.first {
-            Some(Polled::Truncated)
-        } else {
-            (now.last.is_none() || now.last != self.last).then_some(Polled::Edited)
-        }
     }
 }
