@@ -14,6 +14,15 @@ pub enum Kind {
     Native,
     /// Embulk's, or Treasure Data's variants of it.
     Embulk,
+    Fluentd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FluentdSyntax {
+    /// Whichever the file shows.
+    Either,
+    /// That of Fluentd 0.10 and `--use-v0-config`.
+    V0,
 }
 
 impl Kind {
@@ -28,11 +37,11 @@ impl Kind {
     }
 }
 
-/// Whether a path names a job file rather than data. YAML is never data, so its name is enough.
+/// Whether a path names a job file rather than data. YAML and configs are never data.
 pub fn is_job_file(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     match extension.to_str() {
-        Some("yml" | "yaml" | "liquid") => true,
+        Some("yml" | "yaml" | "liquid" | "conf") => true,
         Some("json") => lone_object(path).is_some_and(|root| is_embulk(&root) || is_native(&root)),
         _ => false,
     }

@@ -6,9 +6,11 @@
 mod document;
 pub mod embulk;
 mod environment;
+mod fluentd;
 mod kind;
 mod native;
 mod secret;
+mod url;
 
 use std::path::Path;
 
@@ -16,8 +18,9 @@ use rowfeed_model::Result;
 use rowfeed_model::job::Job;
 
 use document::{Node, Source, Text};
+use embulk::sql;
 use environment::Environment;
-pub use kind::{Kind, is_job_file};
+pub use kind::{FluentdSyntax, Kind, is_job_file};
 pub use native::{json_schema, to_yaml};
 
 /// What the command line replaces or supplies, in any kind of file.
@@ -29,11 +32,14 @@ pub struct Overrides {
     /// Treasure Data jobs: the column that `time` is copied from.
     pub time_column: Option<String>,
     pub auto_create_table: Option<bool>,
+    /// Reads the file as a Fluentd config in this syntax, whatever it looks like.
+    pub fluentd: Option<FluentdSyntax>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Imported {
-    pub job: Job,
+    /// At least one. They run side by side.
+    pub jobs: Vec<Job>,
     pub kind: Kind,
     /// The keys that were accepted and have no effect, with their lines.
     pub notes: Vec<String>,
@@ -56,29 +62,41 @@ pub fn read(path: &Path, overrides: &Overrides) -> Result<Imported> {
 /// Translates a job file into a native one that is safe to share: references to the environment
 /// stay references, and passwords are left out.
 pub fn convert(path: &Path, overrides: &Overrides) -> Result<Converted> {
-    let Imported { job, kind, notes } = import(path, overrides, Environment::Keep)?;
-    let shared = share(job)?;
+    let Imported { jobs, kind, notes } = import(path, overrides, Environment::Keep)?;
+    let shared = share_all(jobs)?;
     Ok(Converted { kind, notes: [notes, shared.notes].concat(), ..shared })
 }
 
 /// A job as a native file, without its passwords.
-pub fn share(mut job: Job) -> Result<Converted> {
-    let mut notes = Vec::new();
-    secret::withhold(&mut job, &mut notes);
-    Ok(Converted { yaml: to_yaml(&job)?, kind: Kind::Native, notes })
+pub fn share(job: Job) -> Result<Converted> {
+    share_all(vec![job])
+}
+
+fn share_all(mut jobs: Vec<Job>) -> Result<Converted> {
+    let notes = secret::withhold(&mut jobs);
+    Ok(Converted { yaml: native::all_to_yaml(&jobs)?, kind: Kind::Native, notes })
 }
 
 fn import(path: &Path, overrides: &Overrides, environment: Environment) -> Result<Imported> {
-    let root = load(path, overrides, environment)?;
+    let text = text(path, overrides, environment)?;
+    if overrides.fluentd.is_some() || fluentd::is_config(path, &text) {
+        let (jobs, notes) = fluentd::lower(path, &text, overrides, environment)?;
+        return Ok(Imported { jobs, kind: Kind::Fluentd, notes });
+    }
+    let root = document::parse(&text)?;
     let kind = Kind::of(&root);
-    let (job, notes) = match kind {
-        Kind::Native => (native::lower(root, overrides, environment)?, Vec::new()),
-        Kind::Embulk => embulk::lower(&root, overrides)?,
+    let (jobs, notes) = match kind {
+        Kind::Embulk => embulk::lower(&root, overrides).map(|(job, notes)| (vec![job], notes))?,
+        _ => (native::lower(root, overrides, environment)?, Vec::new()),
     };
-    Ok(Imported { job, kind, notes })
+    Ok(Imported { jobs, kind, notes })
 }
 
 fn load(path: &Path, overrides: &Overrides, environment: Environment) -> Result<Node> {
+    document::parse(&text(path, overrides, environment)?)
+}
+
+fn text(path: &Path, overrides: &Overrides, environment: Environment) -> Result<Text> {
     let mut text = if path.extension().is_some_and(|extension| extension == "liquid") {
         embulk::render_liquid(path, environment)?
     } else {
@@ -87,5 +105,5 @@ fn load(path: &Path, overrides: &Overrides, environment: Environment) -> Result<
     if !overrides.from.is_empty() {
         embulk::drop_ellipses(&mut text);
     }
-    document::parse(&text)
+    Ok(text)
 }

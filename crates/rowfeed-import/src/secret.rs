@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use rowfeed_model::job::Job;
+use rowfeed_model::job::{Job, ListenOptions};
 
 use crate::environment::{is_reference, reference, without_defaults};
 
@@ -20,7 +20,8 @@ static PASSWORD: LazyLock<Option<Regex>> = LazyLock::new(|| {
     // Even one that was not percent-encoded; but a port, a path and `?user=a@b` are no password.
     let password = r"[^?]*|[^/]*|\d*[^\d/?\x{fdd0}].*";
     let user = format!("^(?<lead>{lead}):(?<user>{password})@");
-    let parameter = r"(?<key>[?&;\s]\w*(?:password|pwd)=|^password=)(?<value>[^&]*)";
+    let parameter =
+        r"(?<key>[?&;\s]\w*(?:password|pwd|shared_key|token)=|^password=)(?<value>[^&]*)";
     Regex::new(&format!("(?is){user}|{parameter}")).ok()
 });
 
@@ -31,35 +32,54 @@ pub fn safe_part(line: &str) -> &str {
     lead.map_or(line, |lead| &line[..lead.end()])
 }
 
-/// Replaces the passwords in a job's URLs with references to the environment.
-pub fn withhold(job: &mut Job, notes: &mut Vec<String>) {
+/// Replaces passwords and keys with references to the environment, and says which to set.
+pub fn withhold(jobs: &mut [Job]) -> Vec<String> {
+    let mut withheld = Withheld::default();
+    for job in jobs {
+        withhold_in_urls(job, &mut withheld);
+        let ListenOptions { shared_key, token, users, .. } = &mut job.listen;
+        let passwords = users.iter_mut().map(|user| &mut user.password);
+        for secret in shared_key.iter_mut().chain(token).chain(passwords) {
+            *secret = withheld.stand_in(secret, Spot::Value).unwrap_or_default();
+        }
+    }
+    withheld.notes.dedup();
+    withheld.notes
+}
+
+fn withhold_in_urls(job: &mut Job, withheld: &mut Withheld) {
     let Some(pattern) = PASSWORD.as_ref() else { return };
     let sources = job.from.iter_mut().filter(|source| source.contains("://"));
     let targets = job.outputs.iter_mut().filter_map(|output| output.to.as_mut());
-    let mut withheld = Withheld::default();
     for url in sources.chain(targets) {
         *url = withheld.drop_defaults(url, |default| pattern.is_match(default));
-        let is_postgres = url.starts_with("postgres");
+        let spot = if url.starts_with("postgres") { Spot::PostgresUser } else { Spot::Url };
         let replace = |found: &Captures| match (found.name("lead"), found.name("key")) {
-            (Some(lead), _) => match withheld.stand_in(&found["user"], is_postgres) {
+            (Some(lead), _) => match withheld.stand_in(&found["user"], spot) {
                 Some(stand_in) => format!("{}:{stand_in}@", lead.as_str()),
                 None => format!("{}@", lead.as_str()),
             },
             (None, key) => {
-                let stand_in = withheld.stand_in(&found["value"], false).unwrap_or_default();
+                let stand_in = withheld.stand_in(&found["value"], Spot::Url).unwrap_or_default();
                 format!("{}{stand_in}", key.map_or("", |key| key.as_str()))
             }
         };
         *url = pattern.replace_all(url, replace).into_owned();
     }
-    withheld.notes.dedup();
-    notes.append(&mut withheld.notes);
+}
+
+/// Where a password stands, which decides how its variable must spell it.
+#[derive(Clone, Copy, PartialEq)]
+enum Spot {
+    PostgresUser,
+    Url,
+    Value,
 }
 
 #[derive(Default)]
 struct Withheld {
     /// Each password, and the variable that now holds it.
-    variables: Vec<(String, String)>,
+    variables: Vec<((String, Spot), String)>,
     notes: Vec<String>,
 }
 
@@ -73,26 +93,28 @@ impl Withheld {
     }
 
     /// What to write in a password's place. The first for PostgreSQL needs nothing.
-    fn stand_in(&mut self, password: &str, is_postgres: bool) -> Option<String> {
+    fn stand_in(&mut self, password: &str, spot: Spot) -> Option<String> {
         const POSTGRES: &str = "PGPASSWORD";
         if password.is_empty() {
             return Some(String::new());
         }
         if is_reference(password) {
-            self.notes
-                .push("a password that a variable puts into a URL must be percent-encoded".into());
+            let note = "a password that a variable puts into a URL must be percent-encoded";
+            self.notes.extend((spot != Spot::Value).then(|| note.to_owned()));
             return Some(self.drop_defaults(password, |default| !default.is_empty()));
         }
-        let usable = |variable: &str| is_postgres || variable != POSTGRES;
-        let known = self.variables.iter().find(|(known, name)| known == password && usable(name));
+        let secret = (password.to_owned(), spot);
+        let known = self.variables.iter().find(|(known, _)| *known == secret);
         let variable = known.map(|(_, name)| name.clone()).unwrap_or_else(|| {
-            let (name, form) = match self.variables.len() {
-                0 if is_postgres => (POSTGRES.to_owned(), ""),
-                0 => ("ROWFEED_PASSWORD".to_owned(), ", percent-encoded"),
-                count => (format!("ROWFEED_PASSWORD_{}", count + 1), ", percent-encoded"),
+            let name = match self.variables.len() {
+                0 if spot == Spot::PostgresUser => POSTGRES.to_owned(),
+                0 => "ROWFEED_PASSWORD".to_owned(),
+                count => format!("ROWFEED_PASSWORD_{}", count + 1),
             };
+            let is_verbatim = name == POSTGRES || spot == Spot::Value;
+            let form = if is_verbatim { "" } else { ", percent-encoded" };
             self.notes.push(format!("a password is left out: set {name} to it{form}"));
-            self.variables.push((password.to_owned(), name.clone()));
+            self.variables.push((secret, name.clone()));
             name
         });
         (variable != POSTGRES).then(|| reference(&variable))

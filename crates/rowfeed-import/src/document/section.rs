@@ -38,6 +38,16 @@ impl<'a> Section<'a> {
         self.take_nullable(key).filter(|node| !node.is_null())
     }
 
+    /// Takes every entry under these keys, in the order of the file.
+    pub fn take_all(&mut self, keys: &[&'static str]) -> Vec<&'a Node> {
+        self.known.extend(keys);
+        self.take_where(|key| keys.contains(&key))
+    }
+
+    pub fn take_where(&mut self, is_wanted: impl Fn(&str) -> bool) -> Vec<&'a Node> {
+        self.left.extract_if(.., |node| is_wanted(&node.key)).collect()
+    }
+
     pub fn require(&mut self, key: &'static str) -> Result<&'a Node> {
         let is_slip =
             |typed: &str| nearest(typed, [key]).is_some() && typed.len().abs_diff(key.len()) < 3;
@@ -101,7 +111,7 @@ impl<'a> Section<'a> {
         which: impl Fn(&str) -> bool,
         notes: &mut Vec<String>,
     ) {
-        let replaced = self.left.extract_if(.., |node| which(&node.key));
+        let replaced = self.take_where(which).into_iter();
         notes.extend(replaced.map(|node| node.note(&format!("is replaced by {flag}"))));
     }
 

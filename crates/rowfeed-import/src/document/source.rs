@@ -101,6 +101,10 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn at(&self, column: usize) -> Self {
+        Self { column, ..self.clone() }
+    }
+
     pub fn text(&self) -> &str {
         self.source.lines.get(self.line).map_or("", String::as_str)
     }

@@ -51,7 +51,11 @@ fn files(input: &mut Section, notes: &mut Vec<String>) -> Result<Job> {
     // A folder stands for what is below it, and not for its neighbours with longer names.
     let is_folder = !prefix.ends_with('/') && Path::new(prefix).is_dir();
     let from = vec![map_literals(prefix, escape_glob) + if is_folder { "/*" } else { "*" }];
-    Ok(Job { from, files: FileOptions { after, allow_none: true }, ..Job::default() })
+    Ok(Job {
+        from,
+        files: FileOptions { after, allow_none: true, ..FileOptions::default() },
+        ..Job::default()
+    })
 }
 
 fn escape_glob(text: &str) -> String {

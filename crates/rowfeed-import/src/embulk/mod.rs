@@ -10,7 +10,7 @@ mod liquid;
 mod out;
 mod parser;
 mod rows;
-mod sql;
+pub(crate) mod sql;
 mod times;
 
 use std::path::Path;

@@ -11,18 +11,39 @@ use rowfeed_model::time::{TimeFormat, Zone};
 use rowfeed_model::{Error, Result};
 
 pub use schema::json_schema;
-pub use write::to_yaml;
+pub use write::{all_to_yaml, to_yaml};
 
 use crate::Overrides;
 use crate::document::{Content, Node, Section, quoted};
 use crate::environment::{Environment, has_reference};
 
-pub fn lower(mut root: Node, overrides: &Overrides, environment: Environment) -> Result<Job> {
+pub fn lower(root: Node, overrides: &Overrides, environment: Environment) -> Result<Vec<Job>> {
+    let Some(listed) = root.child("jobs") else {
+        return Ok(vec![job(root, overrides, environment)?]);
+    };
+    let is_stray = |entry: &&Node| !matches!(entry.key.as_str(), "jobs" | "$schema");
+    if let Some(stray) = root.entries()?.iter().find(is_stray) {
+        let message = format!("{} cannot stand beside `jobs`", stray.name());
+        return Err(stray.key_error(message).remedy("move it into the jobs that it is for"));
+    }
+    match listed.items() {
+        [] => Err(listed.needs("at least one job")),
+        [_, _, ..] if !overrides.from.is_empty() => Err(several_sources()),
+        jobs => jobs.iter().map(|node| job(node.clone(), overrides, environment)).collect(),
+    }
+}
+
+pub fn several_sources() -> Error {
+    Error::usage("--from cannot replace several sources").remedy("change them in the file")
+}
+
+fn job(mut root: Node, overrides: &Overrides, environment: Environment) -> Result<Job> {
     drop_overridden(&mut root, overrides);
     expand(&mut root, environment)?;
 
     let mut top = Section::of(&root)?;
     top.take("$schema");
+    top.refuse(&["jobs"], "list every job under the one `jobs` at the top")?;
     let format = top.extract()?;
     let output: Output = top.extract()?;
     let mut job = Job { format, ..top.extract()? };
@@ -32,6 +53,7 @@ pub fn lower(mut root: Node, overrides: &Overrides, environment: Environment) ->
     check_text(&root, "zone", Zone::parse)?;
     match root.child("outputs") {
         None => {
+            check_query(&root)?;
             check_columns(&root, "columns")?;
             job.outputs.push(output);
         }
@@ -53,7 +75,7 @@ pub fn lower(mut root: Node, overrides: &Overrides, environment: Environment) ->
 fn drop_overridden(node: &mut Node, overrides: &Overrides) {
     let Content::Map(entries) = &mut node.content else { return };
     entries.retain(|entry| match entry.key.as_str() {
-        "from" => overrides.from.is_empty() || !node.key.is_empty(),
+        "from" => overrides.from.is_empty() || node.key == "outputs",
         "to" => overrides.to.is_none(),
         "table" => overrides.table.is_none(),
         _ => true,
@@ -88,7 +110,16 @@ fn check_several(root: &Node, outputs: &Node, top: &Output) -> Result<()> {
         let message = format!("{} cannot stand beside `outputs`", stray.name());
         return Err(stray.key_error(message).remedy("move it into the outputs that it is for"));
     }
+    outputs.items().iter().try_for_each(check_query)?;
     outputs.items().iter().try_for_each(|output| check_columns(output, "columns"))
+}
+
+/// An empty query would load every record and field.
+fn check_query(output: &Node) -> Result<()> {
+    match output.child("sql") {
+        Some(sql) if sql.is_null() => Err(sql.key_error("`sql` needs a query")),
+        _ => Ok(()),
+    }
 }
 
 fn check_columns(parent: &Node, key: &str) -> Result<()> {
@@ -114,7 +145,7 @@ fn check_text<T>(parent: &Node, key: &str, parse: fn(&str) -> Result<T>) -> Resu
     }
 }
 
-fn apply(overrides: &Overrides, job: &mut Job) -> Result<()> {
+pub fn apply(overrides: &Overrides, job: &mut Job) -> Result<()> {
     if overrides.time_column.is_some() {
         return Err(Error::usage("--time-column is only for Treasure Data jobs"));
     }

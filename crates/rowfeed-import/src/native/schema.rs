@@ -1,7 +1,6 @@
 //! The native file's JSON Schema: the model's own, widened by the short forms that the reader takes.
 
-use rowfeed_model::job::{Format, Job, Output, RowShape};
-use rowfeed_model::{DateOrder, DecimalMark};
+use rowfeed_model::job::{FormatOptions, Job, Output};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
@@ -10,8 +9,11 @@ use serde_json::{Map, Value, json};
 pub fn json_schema() -> String {
     let mut keys = Map::new();
     keys.insert("$schema".to_owned(), json!({"type": "string"}));
+    let about = "Several jobs, which run side by side. No other key can stand beside it.";
+    let jobs = json!({"description": about, "type": "array", "items": {"$ref": "#"}});
+    keys.insert("jobs".to_owned(), jobs);
     keys.extend(
-        [properties::<Job>(), properties::<FormatKeys>(), properties::<Output>()]
+        [properties::<Job>(), properties::<FormatOptions>(), properties::<Output>()]
             .into_iter()
             .flatten(),
     );
@@ -42,7 +44,7 @@ fn widen(schema: &mut Value) {
         let mut short_forms = Vec::new();
         if let Some(item) = key.get_mut("items") {
             widen(item);
-            if item.pointer("/properties/name").is_some() {
+            if item.get("required") == Some(&json!(["name"])) {
                 *item = json!({"anyOf": [{"type": "string"}, item.take()]});
             }
             if item.get("properties").is_none() {
@@ -63,42 +65,4 @@ fn widen(schema: &mut Value) {
 fn is_free_text(key: &Map<String, Value>) -> bool {
     let is_text = |ty: &Value| ty == "string" || ty.get(0).is_some_and(|ty| ty == "string");
     key.get("type").is_some_and(is_text) && !key.contains_key("enum")
-}
-
-/// `FormatOptions` as editors see it. A test keeps their keys the same.
-#[derive(JsonSchema)]
-#[expect(dead_code, reason = "only its schema is used")]
-struct FormatKeys {
-    /// How the input is written. By default it is told from the data.
-    format: Option<Format>,
-    /// A WHATWG label. Without one, text is UTF-8 unless it starts with a byte order mark.
-    encoding: Option<String>,
-    decimal: Option<DecimalMark>,
-    date_order: Option<DateOrder>,
-    /// JSON and msgpack: what one record is.
-    rows: RowShape,
-    /// JSON and msgpack: whether the records are the elements of a top-level array.
-    in_array: Option<bool>,
-    /// CSV: what stands between fields.
-    delimiter: Option<String>,
-    /// CSV: the quote character. Empty text turns quoting off.
-    quote: Option<String>,
-    /// CSV: a character that escapes a quote or itself inside quotes.
-    escape: Option<char>,
-    /// CSV: whether a row names the columns.
-    header: Option<bool>,
-    /// CSV: lines to pass over before the header or the data.
-    skip_lines: Option<u32>,
-    /// CSV: the text that stands for NULL.
-    null: Option<String>,
-    /// CSV: lines that start with this are skipped.
-    comment: Option<String>,
-    /// CSV: strips spaces around unquoted fields.
-    trim: bool,
-    /// CSV: how many fields a row has, in a file without a header.
-    width: Option<usize>,
-    /// CSV: a row may end early, which leaves its last fields absent.
-    allow_short_rows: bool,
-    /// CSV: fields past the last column are dropped.
-    allow_long_rows: bool,
 }

@@ -10,18 +10,31 @@ use crate::environment::escape;
 
 /// A tidy native file, without defaults, that reads back as an equal job.
 pub fn to_yaml(job: &Job) -> Result<String> {
+    Ok(emit(&keys(job)?))
+}
+
+pub fn all_to_yaml(jobs: &[Job]) -> Result<String> {
+    if let [only] = jobs {
+        return to_yaml(only);
+    }
+    let listed = jobs.iter().map(|job| keys(job).map(Value::Object)).collect::<Result<_>>()?;
+    Ok(emit(&Map::from_iter([("jobs".to_owned(), Value::Array(listed))])))
+}
+
+fn keys(job: &Job) -> Result<Map<String, Value>> {
     let mut root = Map::new();
     for (key, value) in settings(job)? {
         match key.as_str() {
             "format" => root.extend(settings(&job.format)?),
             "files" => drop(root.insert(key, settings(&job.files)?.into())),
+            "listen" => drop(root.insert(key, settings(&job.listen)?.into())),
             "outputs" => {}
             _ => drop(root.insert(key, value)),
         }
     }
     root.extend(outputs(&job.outputs)?);
     root.iter_mut().for_each(|(key, value)| tidy(key, value));
-    Ok(emit(&root))
+    Ok(root)
 }
 
 fn outputs(outputs: &[Output]) -> Result<Map<String, Value>> {
@@ -62,7 +75,7 @@ fn tidy(key: &str, value: &mut Value) {
         }
         Value::Object(map) => {
             map.iter_mut().for_each(|(key, value)| tidy(key, value));
-            if let (1, Some(name)) = (map.len(), map.get_mut("name")) {
+            if let ("fields" | "columns", 1, Some(name)) = (key, map.len(), map.get_mut("name")) {
                 *value = name.take();
             }
         }

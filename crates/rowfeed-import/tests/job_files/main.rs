@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod embulk;
+mod fluentd;
 mod guess;
 mod native;
 mod round_trip;
@@ -47,10 +48,10 @@ impl File {
     /// The job, which must also survive being written and read again.
     #[track_caller]
     fn job(&self) -> Job {
-        let job = self.try_read().unwrap_or_else(|error| panic!("{error}")).job;
+        let job = self.try_read().unwrap_or_else(|error| panic!("{error}")).jobs.remove(0);
         let yaml = rowfeed_import::to_yaml(&job).unwrap();
         let again = Self::yaml(&yaml).try_read().unwrap_or_else(|error| panic!("{error}\n{yaml}"));
-        assert_eq!(again.job, job, "{yaml}");
+        assert_eq!(again.jobs, std::slice::from_ref(&job), "{yaml}");
         job
     }
 

@@ -30,7 +30,7 @@ fn any_text_survives_being_written() {
             outputs: (0..outputs).map(output).collect(),
             name: Some(text()),
             from: vec![text(), text()],
-            files: FileOptions { after: Some(text()), allow_none: false },
+            files: FileOptions { after: Some(text()), ..FileOptions::default() },
             format: FormatOptions {
                 null: Some(text()),
                 escape: text().chars().next(),
@@ -40,7 +40,7 @@ fn any_text_survives_being_written() {
             ..Job::default()
         };
         let yaml = to_yaml(&job).unwrap();
-        assert_eq!(File::yaml(&yaml).try_read().map(|read| read.job), Ok(job), "{yaml}");
+        assert_eq!(File::yaml(&yaml).try_read().map(|read| read.jobs), Ok(vec![job]), "{yaml}");
     }
 }
 
