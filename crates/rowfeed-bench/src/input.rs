@@ -11,6 +11,8 @@ use crate::Result;
 const SEED: u64 = 1;
 /// Enough for 4 GiB of JSON lines.
 const HUGE_ROWS: i64 = 21_000_000;
+/// Ten seconds of paced sending.
+const PACED_ROWS: i64 = 10_000;
 
 #[derive(Clone, Copy)]
 pub struct Input(pub Records, pub Encoding);
@@ -26,6 +28,8 @@ pub enum Records {
     StaleHalf,
     Ten,
     Huge,
+    /// As many as are sent to measure latency.
+    Paced,
 }
 
 impl Records {
@@ -34,6 +38,7 @@ impl Records {
         match self {
             Self::Ten => 10,
             Self::Huge => HUGE_ROWS,
+            Self::Paced => rows.min(PACED_ROWS),
             _ => rows,
         }
     }
@@ -50,6 +55,20 @@ impl Records {
 }
 
 impl Input {
+    /// The bytes of each record, for a sender.
+    pub fn records(self, rows: i64) -> Result<Vec<Vec<u8>>> {
+        let encode = |event: Event| {
+            let mut bytes = Vec::new();
+            event.write(self.1, &mut bytes)?;
+            Ok(bytes)
+        };
+        self.events(rows).map(encode).collect()
+    }
+
+    fn events(self, rows: i64) -> impl Iterator<Item = Event> {
+        (1..=self.0.last_id(rows)).filter_map(move |id| self.0.event(id))
+    }
+
     /// Makes the file in `folder`, unless it is there, and gives its name.
     pub fn file(self, folder: &Path, rows: i64) -> Result<String> {
         let Self(records, encoding) = self;
@@ -62,7 +81,7 @@ impl Input {
         let name = format!("{records:?}.{extension}").to_lowercase();
         let path = folder.join(&name);
         if !path.exists() {
-            let events = (1..=records.last_id(rows)).filter_map(|id| records.event(id));
+            let events = self.events(rows);
             match records {
                 Records::Spoilt => write_spoilt(&path, events)?,
                 _ => events::write_file(&path, encoding, events),

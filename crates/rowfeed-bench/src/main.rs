@@ -4,10 +4,13 @@
 //! and the figure to trust is their ratio. A load counts only if it leaves the right rows.
 
 mod input;
+mod listener;
 mod measure;
 mod report;
 mod routes;
 mod runner;
+mod sender;
+mod watch;
 
 use std::env;
 use std::path::PathBuf;

@@ -20,14 +20,15 @@ pub fn print_row(route: &Route, rows: i64, pairs: &[Pair]) {
         figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
     };
     let records = route.subject.input.0.last_id(rows) as f64;
-    // Ten records measure start-up, for which a rate means nothing.
-    let is_tiny = route.subject.input.0 == Records::Ten;
+    // These measure start-up and latency, for which a rate means nothing.
+    let is_tiny = matches!(route.subject.input.0, Records::Ten | Records::Paced);
     let speed = |seconds: f64| match is_tiny {
         true => format!("{:.1} ms", seconds * 1e3),
         false => format!("{:.0}", records / seconds / 1e3),
     };
     let (ours, theirs) = (median(|it| it.subject.seconds), median(|it| it.baseline.seconds));
-    let is_rowfeed = matches!(route.subject.work, Work::Rowfeed(_) | Work::Job(_));
+    let is_rowfeed =
+        matches!(route.subject.work, Work::Rowfeed(_) | Work::Job(_) | Work::Listen(..));
     let cell =
         |is_shown, figure: f64| if is_shown { format!("{figure:.0}") } else { String::new() };
     let cells = [

@@ -4,6 +4,8 @@ use rowfeed_testkit::events::Encoding::{self, BinaryCopy, Csv, JsonLines, Msgpac
 use rowfeed_testkit::events::{COLUMNS, DAYS};
 
 use crate::input::{Input, Records};
+use crate::listener::Listener;
+use crate::sender::Sender;
 
 const EVERY_ROW: &str = "SELECT * FROM events";
 
@@ -47,6 +49,8 @@ pub struct Route {
     pub subject: Load,
     pub baseline_name: &'static str,
     pub baseline: Load,
+    /// Gives the rows to expect, where the baseline leaves none.
+    pub witness: Option<Load>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,10 +78,16 @@ pub enum Work {
     Rowfeed(Vec<&'static str>),
     /// `rowfeed run` of this job, with the input's name in place of `INPUT`.
     Job(&'static str),
+    /// rowfeed listens. Its time runs from the first byte sent to the last row's commit.
+    Listen(Listener, Sender),
+    /// HTTP batches to a server of this program's, which reads each body and answers.
+    BareHttp,
     /// Binary COPY from memory into `events`, on one connection.
     Copy,
     /// The same into a temporary table `staging`, and then this statement.
     CopyToStaging(&'static str),
+    /// A binary COPY of each record as it falls due.
+    PacedCopy,
     PsqlCopy,
     SqliteImport,
 }
@@ -93,6 +103,13 @@ pub fn all() -> Vec<Route> {
     let to_sqlite = |name, subject, baseline| Route {
         target: Target::Sqlite,
         ..Route::new(name, subject, "`sqlite3 .import`", baseline)
+    };
+    let forward = |listener, sender| Load::new(Msgpack, Work::Listen(listener, sender));
+    let posted = |listener| Load::new(JsonLines, Work::Listen(listener, Sender::Http));
+    let http = |name, baseline_name, baseline| Route {
+        baseline_name,
+        witness: Some(import()),
+        ..to_sqlite(name, posted(Listener::Webhook), baseline)
     };
     let good_rows = "SELECT * FROM events WHERE id % 1000 <> 500";
     let days = || (1..=DAYS).map(|day| format!("202701{day:02}"));
@@ -165,6 +182,21 @@ pub fn all() -> Vec<Route> {
             "the native load",
             native(Msgpack),
         ),
+        beside_limit("Forward, packed chunks", forward(Listener::Forward, Sender::Chunks)),
+        beside_limit("Forward, one-record messages", forward(Listener::Forward, Sender::Singles)),
+        beside_limit("Forward, pgdist config", forward(Listener::Pgdist, Sender::Chunks)),
+        Route::new(
+            "Forward, p99 from send to visible row",
+            forward(Listener::Forward, Sender::Paced).records(Records::Paced),
+            "a COPY for each record",
+            Load::new(BinaryCopy, Work::PacedCopy).records(Records::Paced),
+        ),
+        http("HTTP → SQLite", "the same server into `null:`", posted(Listener::Discarding)),
+        http(
+            "HTTP → SQLite, for reference",
+            "a bare server: no disk, no parsing",
+            Load::new(JsonLines, Work::BareHttp),
+        ),
         to_sqlite(
             "Ten records → SQLite",
             native(JsonLines).records(Records::Ten),
@@ -181,7 +213,7 @@ pub fn all() -> Vec<Route> {
 
 impl Route {
     fn new(name: &'static str, subject: Load, baseline_name: &'static str, baseline: Load) -> Self {
-        Self { name, target: Target::Postgres, subject, baseline_name, baseline }
+        Self { name, target: Target::Postgres, subject, baseline_name, baseline, witness: None }
     }
 
     /// A huge route runs once, and only when asked for.

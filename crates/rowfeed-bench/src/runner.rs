@@ -1,5 +1,7 @@
 //! Prepares a database, times a load into it, and checks what arrived.
 
+use std::io::Write;
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Instant;
@@ -7,16 +9,20 @@ use std::{fs, iter};
 
 use rowfeed_connectors::postgres::client::{Client, Settings};
 use rowfeed_model::Stop;
-use rowfeed_testkit::events::Encoding;
-use rowfeed_testkit::{Database, Options, Postgres, program};
+use rowfeed_testkit::events::{COPY_HEADER, COPY_TRAILER, Encoding};
+use rowfeed_testkit::{Database, Options, Postgres, free_port, program, wait_until};
 use tempfile::TempDir;
 
 use crate::Result;
 use crate::input::Input;
-use crate::measure::{Sample, measure};
+use crate::listener::{self, Listener};
+use crate::measure::{Meter, Sample};
 use crate::routes::{Load, Route, Target, Work};
+use crate::sender::Sender;
+use crate::watch::Watch;
 
 const SQLITE_FILE: &str = "bench.db";
+const STATE_FOLDER: &str = "state";
 const FINISHED_WITH_REJECTS: i32 = 3;
 
 /// One run of each side of a route.
@@ -47,7 +53,10 @@ impl Runner {
     }
 
     pub fn compare(&self, route: &Route) -> Result<Pair> {
-        let (baseline, expected) = self.run(route.target, &route.baseline)?;
+        let (baseline, mut expected) = self.run(route.target, &route.baseline)?;
+        if let Some(witness) = &route.witness {
+            (_, expected) = self.run(route.target, witness)?;
+        }
         let (subject, loaded) = self.run(route.target, &route.subject)?;
         if loaded != expected || loaded.starts_with("0|") {
             return Err(format!("count and checksum are {loaded}, beside {expected}").into());
@@ -72,6 +81,7 @@ impl Runner {
 
     /// Starts from nothing, so that rowfeed finds no position from the run before.
     fn prepare(&self, target: Target, load: &Load) -> Result<()> {
+        fs::remove_dir_all(self.folder.path().join(STATE_FOLDER)).ok();
         if target == Target::Sqlite {
             for suffix in ["", "-wal", "-shm"] {
                 fs::remove_file(self.folder.path().join(format!("{SQLITE_FILE}{suffix}"))).ok();
@@ -96,7 +106,17 @@ impl Runner {
         };
         let mut command = Command::new(&self.rowfeed);
         command.env("HOME", self.folder.path());
+        command.env("XDG_STATE_HOME", self.folder.path().join(STATE_FOLDER));
+        let timed = |seconds| Sample { seconds, ..Sample::default() };
         match &load.work {
+            Work::Listen(listener, sender) => {
+                return self.listen(target, command, &url, *listener, *sender, load.input);
+            }
+            Work::BareHttp => {
+                let requests = Sender::Http.encode(load.input.records(self.rows)?);
+                return listener::bare_http(&requests).map(timed);
+            }
+            Work::PacedCopy => return self.paced_copy(load.input).map(timed),
             Work::Copy => return self.copy(file, None),
             Work::CopyToStaging(merge) => return self.copy(file, Some(merge)),
             Work::Rowfeed(flags) => command.args(["load", file, "--to", &url]).args(flags),
@@ -114,16 +134,71 @@ impl Runner {
             }
         };
         let code = if load.rejects { FINISHED_WITH_REJECTS } else { 0 };
-        measure(&command, self.folder.path(), code)
+        Meter::start(&command, self.folder.path())?.wait(code)
+    }
+
+    fn listen(
+        &self,
+        target: Target,
+        mut rowfeed: Command,
+        url: &str,
+        listener: Listener,
+        sender: Sender,
+        input: Input,
+    ) -> Result<Sample> {
+        let (requests, port) = (sender.encode(input.records(self.rows)?), free_port());
+        listener.configure(&mut rowfeed, port, url, &self.database, self.folder.path())?;
+        let mut meter = Meter::start(&rowfeed, self.folder.path())?;
+        let connect = || TcpStream::connect(("127.0.0.1", port));
+        wait_until("rowfeed to listen", || meter.has_ended() || connect().is_ok());
+
+        let seconds = self.watch(target).and_then(|mut watch| {
+            if sender == Sender::Paced {
+                let mut stream = connect()?;
+                stream.set_nodelay(true)?;
+                // The acks of so few records fit in the socket's buffers.
+                return watch.p99(requests.len(), |due| {
+                    requests[due].iter().try_for_each(|it| Ok(stream.write_all(&it.bytes)?))
+                });
+            }
+            let start = Instant::now();
+            sender.send(port, &requests)?;
+            let end = match listener {
+                Listener::Discarding => Instant::now(),
+                _ => watch.last_commit(self.rows)?,
+            };
+            Ok((end - start).as_secs_f64())
+        });
+        let sample = meter.stop(0)?;
+        Ok(Sample { seconds: seconds?, ..sample })
+    }
+
+    fn paced_copy(&self, input: Input) -> Result<f64> {
+        let (rows, mut client) = (input.records(self.rows)?, self.connect()?);
+        self.watch(Target::Postgres)?.p99(rows.len(), |due| {
+            let data = [COPY_HEADER, &rows[due].concat(), COPY_TRAILER].concat();
+            client.copy_in("COPY events FROM STDIN BINARY", iter::once(data.as_slice()))?;
+            Ok(())
+        })
+    }
+
+    fn watch(&self, target: Target) -> Result<Watch> {
+        match target {
+            Target::Postgres => Ok(Watch::Postgres(Box::new(self.connect()?))),
+            Target::Sqlite => Watch::sqlite(&self.folder.path().join(SQLITE_FILE)),
+        }
+    }
+
+    fn connect(&self) -> Result<Client> {
+        let url = format!("{}?sslmode=disable", self.database.url());
+        Ok(Client::connect(&Settings::parse_with(&url, |_| None)?, &Stop::default())?)
     }
 
     /// Times a binary COPY from memory, from connecting to the commit.
     fn copy(&self, file: &str, merge: Option<&str>) -> Result<Sample> {
         let data = fs::read(self.folder.path().join(file))?;
-        let url = format!("{}?sslmode=disable", self.database.url());
-        let settings = Settings::parse_with(&url, |_| None)?;
         let start = Instant::now();
-        let mut client = Client::connect(&settings, &Stop::default())?;
+        let mut client = self.connect()?;
         let data = iter::once(data.as_slice());
         if let Some(merge) = merge {
             client.defer("BEGIN; CREATE TEMPORARY TABLE staging (LIKE events) ON COMMIT DROP");
