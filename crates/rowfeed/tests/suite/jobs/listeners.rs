@@ -134,3 +134,14 @@ fn what_waits_in_a_spool_can_be_previewed_and_loaded_once() {
     scene.run(&format!("load {job} --once")).loaded(1).never_says("listening");
     assert_eq!(scene.sql("SELECT word FROM logs"), "kept");
 }
+
+#[test]
+fn a_printed_event_leaves_the_spool() {
+    let (scene, port) = (Scene::sqlite(), free_port());
+    let load = format!("load forward://127.0.0.1:{port} --to -");
+    let mut running = listen(scene.rowfeed(&load));
+    scene.rowfeed(&format!("fluent-cat app -p {port}")).run_with_input(r#"{"n":1}"#).exits(0);
+    running.wait_until("the event", |running| !running.stdout().is_empty());
+    running.stop().loaded(1);
+    scene.run(&format!("{load} --once")).loaded(0);
+}
