@@ -64,10 +64,11 @@ impl Writer {
 
     fn write_groups(&mut self, group: &mut Group) -> io::Result<()> {
         loop {
-            if group.events.is_empty() && !self.take(group) {
+            let goes_on = !group.events.is_empty() || self.take(group);
+            self.delete_released()?;
+            if !goes_on {
                 return Ok(());
             }
-            self.delete_released()?;
             match self.write(group).and_then(|()| self.close_segment_if_due()) {
                 Ok(()) => self.note_limit(),
                 Err(error) if is_out_of_room(&error) => {
@@ -183,7 +184,7 @@ impl Writer {
         }
         let is_spent = state.released == self.offset && self.segment.size > 0;
         drop(state);
-        self.note_full("its disk is full");
+        self.note_full("its disk has no room");
         if is_spent {
             self.drop_last_segment()
                 .or_else(|it| if is_out_of_room(&it) { Ok(()) } else { Err(it) })?;
@@ -215,7 +216,7 @@ impl Writer {
     fn note_full(&mut self, cause: &str) {
         if is_due(&mut self.noted.full) {
             let path = self.folder.path().display();
-            self.note(format!("senders are held back until the spool {path} has room: {cause}"));
+            self.note(format!("the spool {path} is full, and senders are held back: {cause}"));
         }
     }
 

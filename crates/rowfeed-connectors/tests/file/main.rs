@@ -4,6 +4,8 @@
 mod finding;
 mod following;
 mod harness;
+#[path = "../memory/mod.rs"]
+mod memory;
 mod pipes;
 mod reading;
 mod rerunning;

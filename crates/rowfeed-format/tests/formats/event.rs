@@ -38,7 +38,7 @@ fn samples() -> Vec<(Vec<u8>, &'static str)> {
             event_of(|out| event::write_unreadable_record(b"\x82\xa1", out)),
             "!the record is binary data, not a map",
         ),
-        (b"\x93\x01\x02\x80".to_vec(), "!the event is not an array of tag, time and record"),
+        (b"\x93\x01\x02\x80".to_vec(), "!the event's tag is a number, not text"),
         (packed(b"\x80"), ""),
     ]
 }
