@@ -7,6 +7,8 @@ mod support;
 mod cli;
 mod conformance;
 mod crash;
+mod fluentd;
+mod forward;
 mod jobs;
 mod postgres;
 mod sqlite;

@@ -33,7 +33,7 @@ const FOLLOW: &str = "load in --table events --extra add --follow";
 const LOAD_STDIN: &str = "load - --table events --extra add";
 const FOLLOW_STDIN: &str = "load - --table events --extra add --follow";
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().expect("a whole number"))
 }
 
@@ -41,7 +41,7 @@ fn seed() -> u64 {
     setting("ROWFEED_SEED", 1)
 }
 
-fn random() -> fastrand::Rng {
+pub fn random() -> fastrand::Rng {
     fastrand::Rng::with_seed(seed())
 }
 
@@ -53,7 +53,7 @@ fn assert_complete(outcome: &Outcome, ledger: &Ledger, scene: &Scene) {
 }
 
 /// How many records the positions count as committed.
-fn committed(scene: &Scene) -> u64 {
+pub fn committed(scene: &Scene) -> u64 {
     positions_total(scene, "loaded + filtered + duplicates + rejected")
 }
 
