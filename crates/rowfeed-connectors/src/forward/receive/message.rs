@@ -54,6 +54,7 @@ impl Reader<'_> {
                 let respelled = json::respell(text, &mut message)
                     .and_then(|()| Ok(MsgpackScan::default().resume(&message)?));
                 let message = respelled.map_err(|flaw| flaw.to_string())?;
+                let hold = &mut |bytes| hold(message.bytes.len() + bytes);
                 if let Some(chunk) = self.message(message, out, hold)?.and_then(wire::bytes) {
                     out.acks.extend([br#"{"ack":"#, chunk, b"}"].into_iter().flatten());
                 }

@@ -85,7 +85,7 @@ impl Protocol for Forward {
             address: self.address_field.as_deref().map(|name| (name, address)),
         };
         let (out, ticket) = (Yield::default(), None);
-        let mut session = Session { connection, spool, frames, reader, out, ticket };
+        let mut session = Session { connection, spool, frames, reader, out, ticket, earned: 0 };
         let ended = session.run();
         // However it ended, the whole messages before that are kept.
         ended.and(session.ack())
@@ -104,6 +104,8 @@ struct Session<'a> {
     out: Yield,
     /// Of the latest append.
     ticket: Option<Ticket>,
+    /// How much of the acks is for events that the spool has taken.
+    earned: usize,
 }
 
 impl Session<'_> {
@@ -160,16 +162,17 @@ impl Session<'_> {
         for (events, id) in [(earlier, None), (last, id)] {
             if !events.is_empty() {
                 let ticket = self.spool.append(events, id, WhenFull::Wait);
-                // Acks are waiting for events that the spool has not taken.
-                self.ticket = Some(ticket.inspect_err(|_| self.out.acks.clear())?);
+                self.ticket = Some(ticket.inspect_err(|_| self.out.acks.truncate(self.earned))?);
             }
         }
         self.out.events.clear();
+        self.earned = self.out.acks.len();
         Ok(())
     }
 
     fn ack(&mut self) -> io::Result<()> {
         let acks = std::mem::take(&mut self.out.acks);
+        self.earned = 0;
         if acks.is_empty() {
             return Ok(());
         }
