@@ -9,9 +9,9 @@ pub mod spool;
 pub mod sqlite;
 pub mod webhook;
 
-use rowfeed_model::job::Job;
+use rowfeed_model::job::{Job, Output};
 use rowfeed_model::source::Source;
-use rowfeed_model::target::Target;
+use rowfeed_model::target::{Endpoint, Target};
 use rowfeed_model::{Error, Result};
 
 /// What a job reads: the address that it listens on, or else its files. Nothing is read yet.
@@ -26,9 +26,19 @@ pub fn source(job: &Job) -> Result<Box<dyn Source>> {
     }
 }
 
+/// What one of a job's outputs writes to. Nothing is opened yet.
+pub fn endpoint(output: &Output, job: &Job) -> Result<Endpoint> {
+    match output.to.as_deref().unwrap_or_default() {
+        url if url.starts_with("forward://") => forward::target(url, output).map(Endpoint::Stream),
+        url if sink::is_stream(url) => sink::stream(url, output, job).map(Endpoint::Stream),
+        url => target(url).map(Endpoint::Database),
+    }
+}
+
 /// The database at a URL. Nothing is connected yet.
 pub fn target(url: &str) -> Result<Box<dyn Target>> {
-    let remedy = "write postgres://user@host/database, sqlite://file.db, or - for standard output";
+    let remedy = "write postgres://user@host/database, sqlite://file.db, file://PATH, \
+                  forward://HOST:PORT, or - for standard output";
     match url.split_once("://") {
         Some(("postgres" | "postgresql", _)) => Ok(Box::new(postgres::Postgres::at(url)?)),
         Some(("sqlite" | "sqlite3", path)) => Ok(Box::new(sqlite::Sqlite::at(path)?)),

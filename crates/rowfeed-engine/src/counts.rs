@@ -1,6 +1,8 @@
 //! What became of the records read. Each has exactly one of four fates.
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub loaded: u64,
     /// The query gave no row for it.

@@ -3,14 +3,17 @@
 //! - `shape` turns a chunk into encoded rows. It does no I/O, and runs on any core.
 //! - `store` is everything that happens in a database.
 //! - `run` joins the two with threads, and decides when to commit and when to start over.
+//! - `export` mirrors tables to files.
 //! - `inspect` rehearses a job without writing, and `kept` works on what jobs have stored.
 
 mod counts;
+mod export;
 mod inspect;
 mod kept;
 mod pipeline;
 mod run;
 mod shape;
+mod shim;
 mod store;
 
 pub use counts::Counts;

@@ -1,20 +1,22 @@
 //! A job, checked and compiled. Every mistake that shows without data or a database shows here.
 
-use rowfeed_expr::Query;
+use crate::shim::Block;
 use rowfeed_model::job::{self, Job, Mode};
-use rowfeed_model::target::Target;
+use rowfeed_model::target::{Endpoint, Stream, Target};
 use rowfeed_model::time::{Timestamp, Zone};
 use rowfeed_model::{Error, Result, Type};
 
-use crate::shape::{Declared, Routes, TablePattern};
+use crate::export::Exporter;
+use crate::shape::{Declared, Mapping, Routes, TablePattern, Transform};
 
-/// Gives the database at a URL. The engine knows none by name.
-pub type OpenTarget<'a> = &'a dyn Fn(&str) -> Result<Box<dyn Target>>;
+/// Gives what an output's URL names. The engine knows no target by name.
+pub type OpenTarget<'a> = &'a dyn Fn(&job::Output, &Job) -> Result<Endpoint>;
 
 pub struct Pipeline {
     pub(crate) job: Job,
     pub(crate) fields: Option<Declared>,
     pub(crate) outlets: Vec<Outlet>,
+    /// The outputs' databases, each once.
     pub(crate) targets: Vec<Box<dyn Target>>,
     pub(crate) started: Timestamp,
 }
@@ -23,17 +25,22 @@ pub struct Pipeline {
 pub(crate) struct Outlet {
     pub spec: job::Output,
     pub zone: Zone,
-    pub query: Option<Query>,
-    pub columns: Option<Declared>,
+    pub transform: Transform,
+    pub mapping: Option<Mapping>,
     /// The columns that a new table has whatever its first records hold.
     pub listed: Vec<job::Column>,
-    /// `None` for standard output.
-    pub destination: Option<Destination>,
+    pub destination: Destination,
+    pub exporter: Option<Exporter>,
     /// An upsert may change a row that is there. Only a replay of rejects holds back.
     pub overwrites: bool,
 }
 
-pub(crate) struct Destination {
+pub(crate) enum Destination {
+    Tables(Box<Tables>),
+    Stream(Box<dyn Stream>),
+}
+
+pub(crate) struct Tables {
     /// A place in [`Pipeline::targets`].
     pub target: usize,
     pub pattern: TablePattern,
@@ -41,21 +48,23 @@ pub(crate) struct Destination {
 }
 
 impl Pipeline {
-    /// Every output must name its target and, unless that is `-`, its table.
+    /// Every output must name its target and, if that is a database, its table.
     pub fn compile(job: Job, open: OpenTarget<'_>) -> Result<Self> {
         let zone = job.zone.as_deref().map(Zone::parse).transpose()?.unwrap_or_default();
         let fields = Declared::compile(&job.fields, &zone)?;
         let mut targets = Vec::new();
         let mut outlets = Vec::new();
         for spec in &job.outputs {
-            let is_plain = spec.sql.is_none() && spec.columns.is_empty();
+            let is_plain = spec.sql.is_none() && spec.steps.is_empty() && spec.columns.is_empty();
             let listed = if is_plain { job.fields.clone() } else { spec.columns.clone() };
-            check(spec, &listed)?;
+            let endpoint = open(spec, &job)?;
+            check(spec, &listed, matches!(endpoint, Endpoint::Database(_)))?;
             outlets.push(Outlet {
-                query: spec.sql.as_deref().map(|sql| Query::compile(sql, &zone)).transpose()?,
-                columns: Declared::compile(&spec.columns, &zone)?,
+                transform: Transform::compile(spec, &zone)?,
+                mapping: Mapping::compile(spec)?,
                 listed,
-                destination: destination(spec, &zone, open, &mut targets)?,
+                destination: destination(endpoint, spec, &zone, &mut targets)?,
+                exporter: spec.export.as_ref().map(Exporter::compile).transpose()?,
                 spec: spec.clone(),
                 zone: zone.clone(),
                 overwrites: true,
@@ -70,6 +79,13 @@ impl Pipeline {
 }
 
 impl Outlet {
+    pub fn tables(&self) -> Option<&Tables> {
+        match &self.destination {
+            Destination::Tables(tables) => Some(tables),
+            Destination::Stream(_) => None,
+        }
+    }
+
     pub fn listing(&self, column: &str) -> Option<&job::Column> {
         self.listed.iter().find(|listed| listed.name.eq_ignore_ascii_case(column))
     }
@@ -77,31 +93,53 @@ impl Outlet {
     /// The type that the job gives a column, if it does not leave that to the data.
     pub fn declared_type(&self, column: &str) -> Option<Type> {
         let listed = self.listing(column).and_then(Declared::type_of);
-        listed.or_else(|| self.query.as_ref()?.output_type(column))
+        listed.or_else(|| self.transform.queries().next_back()?.output_type(column))
+    }
+
+    /// Its Ruby blocks, each with what it is for.
+    pub fn blocks(&self) -> Vec<(&'static str, &Block)> {
+        let queries = self.transform.queries().flat_map(crate::shim::blocks);
+        let table = self.tables().and_then(|tables| tables.pattern.block());
+        let row = self.mapping.as_ref().and_then(|mapping| mapping.block.as_ref());
+        let export = self.exporter.iter().flat_map(Exporter::blocks);
+        (queries.map(|block| ("a query's", block)))
+            .chain(table.map(|block| ("the table's", block)))
+            .chain(row.map(|block| ("the row's", block)))
+            .chain(export.map(|block| ("an export's", block)))
+            .collect()
     }
 }
 
 fn destination(
+    endpoint: Endpoint,
     spec: &job::Output,
     zone: &Zone,
-    open: OpenTarget<'_>,
     targets: &mut Vec<Box<dyn Target>>,
-) -> Result<Option<Destination>> {
-    let Some(url) = spec.to.as_deref().filter(|&url| url != "-") else { return Ok(None) };
-    let opened = open(url)?;
-    let table = spec.table.as_deref().ok_or_else(|| {
-        Error::usage("the table has no name, and there is no single file to name it after")
-            .remedy("name it with --table")
-    })?;
-    let target = targets.iter().position(|it| it.label() == opened.label()).unwrap_or_else(|| {
-        targets.push(opened);
-        targets.len() - 1
-    });
-    let pattern = TablePattern::compile(table, zone)?;
-    Ok(Some(Destination { target, pattern, routes: Routes::default() }))
+) -> Result<Destination> {
+    let database = match endpoint {
+        Endpoint::Database(database) => database,
+        Endpoint::Stream(stream) => return Ok(Destination::Stream(stream)),
+    };
+    let pattern = match (&spec.table_block, &spec.table) {
+        (Some(block), _) => TablePattern::of_block(block, spec.schema.as_deref())?,
+        (None, Some(table)) => TablePattern::compile(table, zone)?,
+        (None, None) => {
+            return Err(Error::usage(
+                "the table has no name, and there is no single file to name it after",
+            )
+            .remedy("name it with --table"));
+        }
+    };
+    let target =
+        targets.iter().position(|it| it.label() == database.label()).unwrap_or_else(|| {
+            targets.push(database);
+            targets.len() - 1
+        });
+    Ok(Destination::Tables(Box::new(Tables { target, pattern, routes: Routes::default() })))
 }
 
-fn check(spec: &job::Output, listed: &[job::Column]) -> Result<()> {
+fn check(spec: &job::Output, listed: &[job::Column], is_database: bool) -> Result<()> {
+    let needs_tables = !spec.mapping.is_empty() || spec.export.is_some();
     let (mistake, remedy) = match spec.mode {
         mode if !spec.key.is_empty() && !mode.is_keyed() => {
             ("a key has no effect in this mode", "add --mode upsert or --mode dedupe")
@@ -112,11 +150,20 @@ fn check(spec: &job::Output, listed: &[job::Column]) -> Result<()> {
         mode if spec.recreate && mode != Mode::Replace => {
             ("only a replace can recreate a table", "set the mode to replace, or drop `recreate`")
         }
+        Mode::Replace
+            if spec.table_block.is_some()
+                || spec.table.as_ref().is_some_and(|it| it.contains("{{")) =>
+        {
+            (
+                "a replace could not tell which of a template's tables to empty",
+                "use --mode upsert, or name one table",
+            )
+        }
         _ if spec.recreate && listed.is_empty() && spec.like.is_none() => {
             ("an empty input would leave no table to recreate", "list the table's `columns`")
         }
-        mode if mode != Mode::Append && spec.to.as_deref() == Some("-") => {
-            ("standard output can only be appended to", "drop --mode, or name a database with --to")
+        mode if !is_database && (mode != Mode::Append || needs_tables) => {
+            ("only a database has modes, mappings and exports", "drop them, or name one with --to")
         }
         _ => return Ok(()),
     };

@@ -54,6 +54,15 @@ impl Error {
         Self { remedy: Some(remedy.into()), ..self }
     }
 
+    /// Hints at the row that the database refused, if it refused one.
+    #[must_use]
+    pub fn at_row(mut self, row: usize) -> Self {
+        if let ErrorKind::Row { index, .. } = &mut self.kind {
+            *index = Some(row);
+        }
+        self
+    }
+
     /// For a statement that wrote no record's row, whatever code the database gave its failure.
     #[must_use]
     pub fn not_a_rows(self) -> Self {

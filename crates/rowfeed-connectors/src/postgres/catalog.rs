@@ -1,19 +1,20 @@
 //! Tables, as PostgreSQL's catalog describes them.
 
-use rowfeed_model::target::{Absent, Column, Dialect, Encode, Table, TableName};
+use rowfeed_model::target::{Absent, Column, Dialect, Encode, Table, TableName, Takes};
 use rowfeed_model::{Digits, Error, Result, Type};
 use serde::Deserialize;
 
-use super::client::Client;
+use super::client::{Client, Param};
 use super::dialect::PostgresDialect;
+use super::errors::classify_hold;
 use super::{cell, query};
 
 /// How a table's rows travel.
 pub struct Storage {
-    /// COPY is binary or text as a whole, so one column that only the server can parse decides.
-    pub binary: bool,
     /// COPY passes over rules, and refuses views and row-level security.
     pub copies: bool,
+    /// LOCK TABLE takes a right on the whole table, which a role with rights on columns lacks.
+    pub may_lock: bool,
     /// The server parses times in some column, and would read them in the session's zone.
     pub reads_zone: bool,
     /// For each column, how its cells are staged.
@@ -22,13 +23,10 @@ pub struct Storage {
 
 /// The array in which a column's cells are sent, and the type that they are then cast to.
 pub struct Wire {
-    pub element_oid: u32,
-    pub array_oid: u32,
+    /// The element's and the array's types, where binary cells are not just text.
+    pub binary_oids: Option<(u32, u32)>,
     pub cast: String,
 }
-
-pub const TEXT_OID: u32 = 25;
-pub const TEXT_ARRAY_OID: u32 = 1009;
 
 const REVISION: &str = "
     SELECT string_agg(concat_ws(':', attrelid, attnum, xmin), ',' ORDER BY attnum)
@@ -40,6 +38,8 @@ struct Described {
     kind: String,
     volatile: bool,
     copies: bool,
+    may_lock: bool,
+    intercepts: bool,
     comment: Option<String>,
     cascades_to: Option<String>,
     columns: Vec<Attribute>,
@@ -52,7 +52,9 @@ struct Attribute {
     name: String,
     sql_type: String,
     default: Option<String>,
-    identity: bool,
+    not_null: bool,
+    /// `a` for always, `d` for by default, or empty.
+    identity: String,
     generated: bool,
     deterministic: bool,
     /// The type under any domains, then that of its elements if it is an array.
@@ -63,7 +65,8 @@ struct Attribute {
 struct BaseType {
     oid: u32,
     array_oid: u32,
-    /// Qualified and without a length, since an explicit cast to `varchar(5)` would cut.
+    /// Qualified and without a length, since an explicit cast to `varchar(5)` would cut. A time's
+    /// precision is kept, since keys that it rounds to one value are one key.
     cast: String,
     name: String,
     built_in: bool,
@@ -110,7 +113,8 @@ pub fn tables_named(client: &mut Client, name: &str) -> Result<Vec<TableName>> {
 }
 
 pub fn revision(client: &mut Client, name: &TableName) -> Result<String> {
-    Ok(one_text(client, REVISION, &PostgresDialect.table(name))?.unwrap_or_default())
+    let reply = client.query(REVISION, &[Param::Text(&PostgresDialect.table(name))]);
+    Ok(reply.map_err(classify_hold)?.rows.into_iter().flatten().flatten().collect())
 }
 
 pub fn describe(client: &mut Client, name: &TableName) -> Result<Option<(Table, Storage)>> {
@@ -130,13 +134,14 @@ pub fn describe(client: &mut Client, name: &TableName) -> Result<Option<(Table, 
     let attributes = &described.columns;
     let written = || attributes.iter().filter(|attribute| !attribute.generated);
     let parsed = || written().filter(|attribute| !has_binary_form(&column_type(&attribute.types)));
+    // COPY is binary or text as a whole, so one column that only the server can parse decides.
     let binary = parsed().next().is_none();
     let storage = Storage {
-        binary,
         copies: described.copies,
+        may_lock: described.may_lock,
         reads_zone: (parsed().flat_map(|attribute| &attribute.types))
             .any(|ty| ty.name.starts_with("tstz") || ty.name.ends_with("tz")),
-        wires: attributes.iter().filter_map(|it| Some(wire(it.types.first()?, binary))).collect(),
+        wires: attributes.iter().filter_map(|it| Some(wire(it.types.first()?))).collect(),
     };
 
     let places = |key: &UniqueKey| -> Option<Vec<usize>> {
@@ -151,7 +156,9 @@ pub fn describe(client: &mut Client, name: &TableName) -> Result<Option<(Table, 
         unique_keys: described.unique_keys.iter().filter_map(places).collect(),
         ours: described.comment.is_some_and(|comment| comment.contains(Table::MARK)),
         cascades_to: described.cascades_to,
+        intercepts: described.intercepts,
         volatile: described.volatile,
+        as_text: !binary,
         revision,
     };
     Ok(Some((table, storage)))
@@ -166,8 +173,9 @@ fn column(attribute: &Attribute, binary: bool, in_view: bool) -> Column {
         (false, _) => cell::text,
     };
     let absent = match &attribute.default {
-        _ if attribute.identity || in_view => Absent::Opaque,
+        _ if !attribute.identity.is_empty() || in_view => Absent::Opaque,
         Some(default) => Absent::Default(format!("CAST(({default}) AS {})", attribute.sql_type)),
+        None if attribute.not_null => Absent::Refused,
         None => Absent::Null,
     };
     let exact = match ty {
@@ -175,21 +183,24 @@ fn column(attribute: &Attribute, binary: bool, in_view: bool) -> Column {
         Type::Float32 | Type::Float64 | Type::Decimal(_) | Type::Json => false,
         _ => has_binary_form(&ty),
     };
+    let takes = match attribute.identity.as_str() {
+        _ if attribute.generated => Takes::Never,
+        "a" => Takes::OnInsert,
+        _ => Takes::Always,
+    };
     let (name, sql_type) = (attribute.name.clone(), attribute.sql_type.clone());
-    Column { name, ty, sql_type, absent, generated: attribute.generated, exact, encode }
+    Column { name, ty, sql_type, absent, takes, exact, encode }
 }
 
 fn has_binary_form(ty: &Type) -> bool {
     !matches!(ty, Type::Array(_) | Type::Other)
 }
 
-fn wire(base: &BaseType, binary: bool) -> Wire {
-    let (element_oid, array_oid) = if binary && base.built_in {
-        (base.oid, base.array_oid)
-    } else {
-        (TEXT_OID, TEXT_ARRAY_OID)
-    };
-    Wire { element_oid, array_oid, cast: base.cast.clone() }
+fn wire(base: &BaseType) -> Wire {
+    Wire {
+        binary_oids: base.built_in.then_some((base.oid, base.array_oid)),
+        cast: base.cast.clone(),
+    }
 }
 
 fn column_type(types: &[BaseType]) -> Type {
@@ -218,6 +229,8 @@ fn column_type(types: &[BaseType]) -> Type {
             scale: ((packed & 0x7ff) as i16 ^ 1024) - 1024,
         })),
         "text" | "varchar" | "bpchar" => Type::Text { max_chars: length },
+        "name" => Type::Text { max_chars: Some(63) },
+        "char" => Type::Text { max_chars: Some(1) },
         "bytea" => Type::Bytes,
         "date" => Type::Date,
         "timestamp" => Type::Timestamp { zoned: false, precision },

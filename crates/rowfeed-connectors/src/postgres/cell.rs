@@ -11,8 +11,13 @@ const EPOCH_DAYS: i32 = 10_957;
 const EPOCH_SECONDS: i64 = EPOCH_DAYS as i64 * 86_400;
 const MAX_ARRAY_DIMENSIONS: usize = 6;
 
-pub fn binary(value: Value<'_>, ty: &Type, arena: &Bump, out: &mut Vec<u8>) -> Result<(), Flaw> {
-    match (value, ty) {
+pub fn binary(
+    value: Value<'_>,
+    to: &Conversion,
+    arena: &Bump,
+    out: &mut Vec<u8>,
+) -> Result<(), Flaw> {
+    match (value, &to.ty) {
         (Value::Bool(truth), _) => out.push(truth.into()),
         (Value::Int(number), Type::Int16) => out.extend((number as i16).to_be_bytes()),
         (Value::Int(number), Type::Int32) => out.extend((number as i32).to_be_bytes()),
@@ -29,24 +34,34 @@ pub fn binary(value: Value<'_>, ty: &Type, arena: &Bump, out: &mut Vec<u8>) -> R
         (Value::Timestamp(time) | Value::Instant(time), _) => {
             out.extend(microseconds(time).to_be_bytes());
         }
-        _ => return text(value, ty, arena, out),
+        _ => return text(value, to, arena, out),
     }
     Ok(())
 }
 
-pub fn jsonb(value: Value<'_>, ty: &Type, arena: &Bump, out: &mut Vec<u8>) -> Result<(), Flaw> {
+pub fn jsonb(
+    value: Value<'_>,
+    to: &Conversion,
+    arena: &Bump,
+    out: &mut Vec<u8>,
+) -> Result<(), Flaw> {
     const VERSION: u8 = 1;
     out.push(VERSION);
-    text(value, ty, arena, out)
+    text(value, to, arena, out)
 }
 
-pub fn text(value: Value<'_>, ty: &Type, arena: &Bump, out: &mut Vec<u8>) -> Result<(), Flaw> {
-    match (value, ty) {
+pub fn text(
+    value: Value<'_>,
+    to: &Conversion,
+    arena: &Bump,
+    out: &mut Vec<u8>,
+) -> Result<(), Flaw> {
+    match (value, &to.ty) {
         (Value::Json(list), Type::Array(element)) => {
-            array(list, &Conversion::to((**element).clone()), 1, arena, out)
+            array(list, &Conversion { ty: (**element).clone(), ..to.clone() }, 1, arena, out)
         }
         (Value::Text(text), _) => without_nul(text, out),
-        _ => as_text(value, ty, arena, out),
+        _ => as_text(value, to, arena, out),
     }
 }
 
@@ -111,7 +126,7 @@ fn array(
             }
             _ => {
                 plain.clear();
-                text(to.apply(element, arena)?, &to.ty, arena, &mut plain)?;
+                text(to.apply(element, arena)?, to, arena, &mut plain)?;
                 out.push(b'"');
                 for &byte in &plain {
                     out.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));

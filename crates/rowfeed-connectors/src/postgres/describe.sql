@@ -11,15 +11,30 @@ WITH RECURSIVE attribute AS (
            CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END
     FROM layer JOIN pg_catalog.pg_type t USING (oid)
     WHERE typtype = 'd' OR (typinput = 'array_in'::regproc AND typdelim = ',')
+), emptied (oid) AS (
+    -- The table, and all that a DELETE on it reaches: its partitions, or the tables under a view.
+    SELECT to_regclass($1)::oid
+    UNION
+    SELECT part FROM emptied, LATERAL (
+        SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = emptied.oid
+        UNION ALL
+        SELECT refobjid FROM pg_catalog.pg_rewrite r
+        JOIN pg_catalog.pg_depend d ON (d.classid, d.objid) = (r.tableoid, r.oid)
+        WHERE ev_class = emptied.oid AND refclassid = 'pg_catalog.pg_class'::regclass
+    ) AS parts (part)
 )
 SELECT json_build_object(
     'kind', c.relkind,
     'volatile', c.relpersistence <> 'p',
     'copies', NOT c.relhasrules AND NOT row_security_active(c.oid),
+    'may_lock', has_table_privilege(c.oid, 'INSERT, UPDATE, DELETE'),
+    'intercepts', c.relhasrules OR EXISTS (
+        SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (ARRAY(TABLE emptied)) AND NOT tgisinternal),
     'comment', obj_description(c.oid, 'pg_class'),
     'cascades_to', (
         SELECT min(conrelid::regclass::text) FROM pg_catalog.pg_constraint
-        WHERE confrelid = c.oid AND conrelid <> c.oid AND confdeltype IN ('c', 'n', 'd')),
+        WHERE confrelid = ANY (ARRAY(TABLE emptied)) AND conrelid <> ALL (ARRAY(TABLE emptied))
+          AND confdeltype IN ('c', 'n', 'd')),
     'unique_keys', ARRAY(
         SELECT json_build_object(
             'primary', indisprimary, 'numbers', (indkey::int2[])[0:indnkeyatts - 1])
@@ -31,14 +46,17 @@ SELECT json_build_object(
             'name', a.attname,
             'sql_type', format_type(a.atttypid, a.atttypmod),
             'default', coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)),
-            'identity', a.attidentity <> '',
+            'not_null', a.attnotnull,
+            'identity', a.attidentity,
             'generated', a.attgenerated <> '',
             'deterministic', coalesce(co.collisdeterministic, true),
             'types', ARRAY(
                 SELECT json_build_object(
                     'oid', b.oid::bigint,
                     'array_oid', b.typarray::bigint,
-                    'cast', format('%s.%I', b.typnamespace::regnamespace, b.typname),
+                    'cast', CASE WHEN b.oid = ANY ('{time, timetz, interval}'::regtype[])
+                        THEN format_type(b.oid, layer.modifier)
+                        ELSE format('%s.%I', b.typnamespace::regnamespace, b.typname) END,
                     'name', b.typname,
                     'built_in', b.typnamespace = 'pg_catalog'::regnamespace,
                     'is_enum', b.typtype = 'e',

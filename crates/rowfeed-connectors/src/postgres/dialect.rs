@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-use rowfeed_model::target::{Column, Dialect, Table, TableName};
+use rowfeed_model::target::{Column, Dialect, Encode, Table, TableName};
 use rowfeed_model::{Digits, Type};
+use xxhash_rust::xxh3::xxh3_64;
 
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
@@ -15,7 +16,19 @@ impl Dialect for PostgresDialect {
     /// Compiling a statement that runs once over one batch costs more than it saves.
     fn begin(&self) -> &'static str {
         "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; \
-         SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL extra_float_digits = 3; SET LOCAL jit = off"
+         SET LOCAL DateStyle = 'ISO, YMD'; SET LOCAL extra_float_digits = 3; SET LOCAL array_nulls = on; \
+         SET LOCAL jit = off"
+    }
+
+    fn timeouts(&self) -> Option<&'static str> {
+        Some(
+            "SET LOCAL lock_timeout = '5s'; SET LOCAL idle_in_transaction_session_timeout = '60s'; \
+             SET LOCAL tcp_keepalives_idle = 30; SET LOCAL tcp_keepalives_interval = 5",
+        )
+    }
+
+    fn lock_out_writers(&self, table: &TableName) -> Option<String> {
+        Some(format!("LOCK TABLE {} IN EXCLUSIVE MODE", self.table(table)))
     }
 
     fn lock(&self, key: u64) -> Option<String> {
@@ -95,6 +108,10 @@ impl Dialect for PostgresDialect {
         )
     }
 
+    fn text_encoder(&self) -> Encode {
+        super::cell::text
+    }
+
     fn max_name_bytes(&self) -> usize {
         63
     }
@@ -107,7 +124,13 @@ impl Dialect for PostgresDialect {
         if SYSTEM_COLUMNS.contains(&field) {
             return format!("{field}_").into();
         }
-        field[..field.floor_char_boundary(self.max_name_bytes())].into()
+        if field.len() <= self.max_name_bytes() {
+            return field.into();
+        }
+        // The hash keeps apart names that differ only past the limit.
+        let hash = format!("_{:08x}", xxh3_64(field.to_lowercase().as_bytes()) >> 32);
+        (field[..field.floor_char_boundary(self.max_name_bytes() - hash.len())].to_owned() + &hash)
+            .into()
     }
 }
 

@@ -20,6 +20,23 @@ pub fn classify(error: ClientError) -> Error {
     Error { kind: kind(&error), message, remedy }
 }
 
+/// A view, index, constraint or policy that cannot take a column's new type is the record's bad luck.
+pub fn classify_widening(error: ClientError) -> Error {
+    let is_prevented = matches!(&error, ClientError::Server(it)
+        if it.code != "42501" && ["0A", "2B", "42"].iter().any(|class| it.code.starts_with(class)));
+    let kind = is_prevented.then_some(ErrorKind::Row { index: None, column: None });
+    let error = classify(error);
+    Error { kind: kind.unwrap_or(error.kind), ..error }
+}
+
+/// A table that was dropped since it was described is looked up again on the next attempt.
+pub fn classify_hold(error: ClientError) -> Error {
+    match error {
+        ClientError::Server(error) if error.code == "42P01" => Error::transient(error.message),
+        _ => classify(error),
+    }
+}
+
 fn kind(error: &ServerError) -> ErrorKind {
     let (line, copied_column) = error.context.as_deref().and_then(copy_place).unzip();
     let copied_column = copied_column.flatten();
@@ -32,9 +49,14 @@ fn kind(error: &ServerError) -> ErrorKind {
         ("08" | "40" | "53" | "57", _) | (_, "25006" | "55P03" | "25P03" | "58030") => {
             return ErrorKind::Transient;
         }
+        (_, "42501") => false,
         // The parsers of types such as tsvector and regclass borrow the codes of SQL's own.
-        ("42", code) => code != "42501" && copied_column.is_some(),
-        _ => false,
+        ("42", _) if copied_column.is_some() => true,
+        (_, "42601") => {
+            !error.is_in_sql && error.context.is_none() && !error.routine.starts_with("transform")
+        }
+        // A trigger may refuse a row with a code of its own.
+        _ => error.routine == "exec_stmt_raise",
     };
     if !is_row {
         return ErrorKind::Fatal;

@@ -13,14 +13,15 @@ mod write;
 use std::collections::HashMap;
 
 use rowfeed_model::target::{
-    Access, Column, Connection, Dialect, Reply, Stage, Table, TableName, Target,
+    Access, Column, Connection, Dialect, Reply, Stage, Table, TableName, Target, row,
 };
+use rowfeed_model::time::{Timestamp, Zone};
 use rowfeed_model::{Error, Result, Stop, Type};
 
 use catalog::Storage;
 use client::{Client, Param, Settings};
 use dialect::PostgresDialect;
-use errors::classify;
+use errors::{classify, classify_widening};
 
 pub struct Postgres {
     settings: Settings,
@@ -87,17 +88,27 @@ impl Connection for Session {
         }))
     }
 
-    fn hold(&mut self, table: &Table) -> Result<bool> {
+    fn hold(&mut self, table: &Table, zone: &Zone) -> Result<bool> {
         let name = PostgresDialect.table(&table.name);
-        self.client.defer(&format!("LOCK TABLE ONLY {name} IN ROW EXCLUSIVE MODE"));
-        if self.writer(table)?.storage.reads_zone {
-            self.client.defer("SET LOCAL TimeZone = 'UTC'");
+        let Storage { may_lock, reads_zone, .. } = *self.writer(table)?.storage;
+        if may_lock {
+            self.client.defer(&format!("LOCK TABLE ONLY {name} IN ROW EXCLUSIVE MODE"));
+        }
+        if reads_zone {
+            let hours = f64::from(zone.offset(Timestamp::now())) / 3600.0;
+            let zone = zone.name().map_or(hours.to_string(), |name| format!("'{name}'"));
+            self.client.defer(&format!("SET LOCAL TIME ZONE {zone}"));
         }
         Ok(catalog::revision(&mut self.client, &table.name)? == table.revision)
     }
 
     fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
         self.writer(table)?.insert(columns, rows)
+    }
+
+    fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<()> {
+        let executed = self.client.execute_each(sql, rows.iter().map(|it| row::cells(it)));
+        executed.map_err(|(done, error)| classify(error).at_row(done))
     }
 
     fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply> {
@@ -110,7 +121,7 @@ impl Connection for Session {
     }
 
     fn widen(&mut self, table: &Table, column: &Column, to: &Type) -> Result<()> {
-        self.query(&dialect::widen(table, column, to), &[]).map(drop)
+        self.client.batch(&dialect::widen(table, column, to)).map_err(classify_widening)
     }
 
     fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>> {

@@ -4,11 +4,13 @@ use rowfeed_model::Result;
 use rowfeed_model::target::row::{self, Cell};
 use rowfeed_model::target::{Dialect, Reply, STAGE, Stage, Table};
 
-use super::catalog::{Storage, TEXT_ARRAY_OID, TEXT_OID};
+use super::catalog::Storage;
 use super::client::{Client, Param};
 use super::dialect::PostgresDialect;
 use super::errors::classify;
 
+/// Of `text` and `text[]`.
+const TEXT_OIDS: (u32, u32) = (25, 1009);
 const BINARY_HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 const BINARY_TRAILER: &[u8] = b"\xff\xff";
 
@@ -27,10 +29,12 @@ impl Writer<'_> {
         if !self.storage.copies {
             let cells: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
             let (cells, given) = (cells.join(", "), PostgresDialect.keep_given_keys());
-            let sql = format!("INSERT INTO {destination} {given} SELECT {cells} FROM {STAGE}");
-            return self.query_staged(Stage { table, columns, rows, masks: &[] }, &sql).map(drop);
+            let sql = format!("INSERT INTO {destination} {given} SELECT {cells} FROM {STAGE} AS s");
+            return self
+                .query_staged(Stage { table, columns, rows, masks: &[], by_index: false }, &sql)
+                .map(drop);
         }
-        let copied = if self.storage.binary {
+        let copied = if !table.as_text {
             let data =
                 [BINARY_HEADER].into_iter().chain(rows.iter().copied()).chain([BINARY_TRAILER]);
             self.client.copy_in(&format!("COPY {destination} FROM STDIN (FORMAT binary)"), data)
@@ -45,7 +49,7 @@ impl Writer<'_> {
         let wires = stage.columns.iter().map(|&at| &self.storage.wires[at]);
         let mut arrays: Vec<Array> = (wires.clone().enumerate())
             .map(|(at, wire)| {
-                let oids = (wire.element_oid, wire.array_oid);
+                let oids = wire.binary_oids.filter(|_| !self.table.as_text).unwrap_or(TEXT_OIDS);
                 Array::new(format!("c{at}"), &wire.cast, oids, stage.rows.len())
             })
             .collect();
@@ -53,8 +57,7 @@ impl Writer<'_> {
             arrays.iter_mut().zip(row::cells(row)).for_each(|(array, cell)| array.push(cell));
         }
         if !stage.masks.is_empty() {
-            let oids = (TEXT_OID, TEXT_ARRAY_OID);
-            let mut masks = Array::new("mask".into(), "text", oids, stage.masks.len());
+            let mut masks = Array::new("mask".into(), "text", TEXT_OIDS, stage.masks.len());
             stage.masks.iter().for_each(|mask| masks.push(Some(mask.as_bytes())));
             arrays.push(masks);
         }
@@ -65,14 +68,27 @@ impl Writer<'_> {
             .collect();
         let (columns, count) = (columns.join(", "), stage.rows.len());
         let sql =
-            format!("WITH {STAGE} AS (SELECT generate_series(1, {count}) AS n, {columns}) {sql}");
+            sql.replace(STAGE, &format!("(SELECT generate_series(1, {count}) AS n, {columns})"));
         let params: Vec<_> = arrays
             .iter()
             .map(|array| Param::Binary { oid: array.oid, bytes: &array.bytes })
             .collect();
+        if stage.by_index {
+            self.client.defer(&set_scans("off"));
+        }
         let reply = self.client.query(&sql, &params).map_err(classify)?;
+        if stage.by_index {
+            self.client.defer(&set_scans("DEFAULT"));
+        }
         Ok(Reply { affected: reply.affected, rows: reply.rows })
     }
+}
+
+/// Left to itself, the planner scans the whole table for each batch until the table is very large.
+fn set_scans(to: &str) -> String {
+    ["seqscan", "hashjoin", "mergejoin"]
+        .map(|scan| format!("SET LOCAL enable_{scan} TO {to};"))
+        .concat()
 }
 
 /// One column of the stage, as an array in its binary form.

@@ -1,7 +1,7 @@
 //! Tables, as SQLite's catalog describes them.
 
 use rowfeed_model::Type;
-use rowfeed_model::target::{Absent, Column, Table, TableName};
+use rowfeed_model::target::{Absent, Column, Table, TableName, Takes};
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 use super::cell;
@@ -38,17 +38,34 @@ pub fn index_definitions(db: &Connection, table: &TableName) -> Result<Vec<Strin
     list(db, sql, &table.name, |row| row.get(0))
 }
 
+fn absent(default: Option<String>, not_null: bool) -> Absent {
+    const KEYWORDS: [&str; 6] =
+        ["NULL", "TRUE", "FALSE", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP"];
+    // A name as a default is text, but anywhere else it would be a column.
+    let is_name = |it: &str| {
+        !it.contains(['(', '\''])
+            && it.starts_with(|c: char| !matches!(c, '0'..='9' | '-' | '+' | '.'))
+            && !KEYWORDS.contains(&it.to_uppercase().as_str())
+    };
+    match default {
+        Some(default) if is_name(&default) => Absent::Opaque,
+        Some(default) => Absent::Default(default),
+        None if not_null => Absent::Refused,
+        None => Absent::Null,
+    }
+}
+
 pub fn describe(db: &Connection, name: &TableName) -> Result<Option<Table>> {
     let Some(definition) = definition(db, name)? else { return Ok(None) };
     let collates = definition.to_uppercase().contains("COLLATE");
-    let columns = "SELECT name, type, dflt_value, hidden FROM pragma_table_xinfo(?1) ORDER BY cid";
+    let columns = "SELECT name, type, dflt_value, hidden, \"notnull\" AND NOT pk FROM pragma_table_xinfo(?1) ORDER BY cid";
     let columns = list(db, columns, &name.name, |row| {
         let sql_type: String = row.get(1)?;
         let (ty, coerces) = declared_type(&sql_type);
         Ok(Column {
             name: row.get(0)?,
-            absent: row.get::<_, Option<String>>(2)?.map_or(Absent::Null, Absent::Default),
-            generated: row.get::<_, i64>(3)? != 0,
+            absent: absent(row.get(2)?, row.get(4)?),
+            takes: if row.get(3)? { Takes::Never } else { Takes::Always },
             exact: ty == Type::Int64 || (ty == Type::TEXT && !collates),
             encode: if coerces { cell::encode_unless_coerced } else { cell::encode },
             ty,
@@ -72,6 +89,7 @@ pub fn describe(db: &Connection, name: &TableName) -> Result<Option<Table>> {
         SELECT other.name FROM sqlite_schema AS other, pragma_foreign_key_list(other.name) AS key
         WHERE other.type = 'table' AND other.name <> ?1 AND key."table" = ?1 COLLATE NOCASE
           AND key.on_delete NOT IN ('NO ACTION', 'RESTRICT')"#;
+    let intercepts = "SELECT 1 FROM sqlite_schema WHERE type IN ('trigger', 'view') AND tbl_name = ?1 COLLATE NOCASE";
     Ok(Some(Table {
         name: name.clone(),
         columns,
@@ -79,7 +97,9 @@ pub fn describe(db: &Connection, name: &TableName) -> Result<Option<Table>> {
         unique_keys,
         ours: definition.contains(Table::MARK),
         cascades_to: list(db, cascades, &name.name, |row| row.get(0))?.pop(),
+        intercepts: !list(db, intercepts, &name.name, |_| Ok(()))?.is_empty(),
         volatile: false,
+        as_text: false,
         revision: definition,
     }))
 }

@@ -13,7 +13,12 @@ const REAL: u8 = 1;
 const TEXT: u8 = 2;
 const BLOB: u8 = 3;
 
-pub fn encode(value: Value<'_>, ty: &Type, arena: &Bump, out: &mut Vec<u8>) -> Result<(), Flaw> {
+pub fn encode(
+    value: Value<'_>,
+    to: &Conversion,
+    arena: &Bump,
+    out: &mut Vec<u8>,
+) -> Result<(), Flaw> {
     let mut put = |class: u8, bytes: &[u8]| {
         out.push(class);
         out.extend_from_slice(bytes);
@@ -30,10 +35,10 @@ pub fn encode(value: Value<'_>, ty: &Type, arena: &Bump, out: &mut Vec<u8>) -> R
             let integer = whole.map_or(digits, |(whole, _)| whole).parse().map(Value::Int);
             let number = integer.or_else(|_| digits.parse().map(Value::Float));
             // An untyped column takes a number that no integer or float holds as text.
-            let kept = *ty != Type::Any || Conversion::to(DECIMAL).apply(value, arena).is_ok();
+            let kept = to.ty != Type::Any || Conversion::to(DECIMAL).apply(value, arena).is_ok();
             return encode(
                 number.ok().filter(|_| kept).unwrap_or(Value::Text(digits)),
-                ty,
+                to,
                 arena,
                 out,
             );
@@ -53,12 +58,12 @@ pub fn encode(value: Value<'_>, ty: &Type, arena: &Bump, out: &mut Vec<u8>) -> R
 /// For a column such as `STRING` or `JSON`, where SQLite makes a number of text that looks like one.
 pub fn encode_unless_coerced(
     value: Value<'_>,
-    ty: &Type,
+    to: &Conversion,
     arena: &Bump,
     out: &mut Vec<u8>,
 ) -> Result<(), Flaw> {
     let start = out.len();
-    encode(value, ty, arena, out)?;
+    encode(value, to, arena, out)?;
     if let ValueRef::Text(bytes) = read(out.get(start..))
         && let Ok(text) = str::from_utf8(bytes)
         && text.bytes().any(|byte| byte.is_ascii_digit())

@@ -1,6 +1,6 @@
 //! SQLite's SQL, and what its declared types mean.
 
-use rowfeed_model::target::{Dialect, Table, TableName};
+use rowfeed_model::target::{Dialect, Encode, Table, TableName};
 use rowfeed_model::{Digits, Type};
 
 pub const DECIMAL: Type = Type::Decimal(Digits::Binary { scale: None });
@@ -60,6 +60,20 @@ impl Dialect for SqliteDialect {
 
     fn find_schema(&self) -> Option<&'static str> {
         None
+    }
+
+    fn text_encoder(&self) -> Encode {
+        super::cell::encode
+    }
+
+    /// Times are text, and other programs spell them in other ways. `unixepoch` keeps milliseconds.
+    fn sortable(&self, value: &str, ty: &Type) -> String {
+        match ty {
+            Type::Timestamp { .. } => {
+                format!("(unixepoch({value}, 'subsec'), rtrim(replace({value}, 'T', ' '), 'Z'))")
+            }
+            _ => value.to_owned(),
+        }
     }
 
     fn max_name_bytes(&self) -> usize {

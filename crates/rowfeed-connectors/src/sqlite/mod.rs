@@ -11,6 +11,7 @@ use std::time::Duration;
 use rowfeed_model::target::{
     Access, Column, Connection, Dialect, Reply, STAGE, Stage, Table, TableName, Target, row,
 };
+use rowfeed_model::time::Zone;
 use rowfeed_model::{Error, ErrorKind, Result, Stop, Type};
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, ffi};
@@ -73,8 +74,8 @@ struct Session {
 }
 
 impl Session {
-    /// Inserts into `destination`, which is a table's name and its list of `width` columns.
-    fn insert_into(&self, destination: &str, width: usize, rows: &[&[u8]]) -> Result<()> {
+    /// `head` is an INSERT up to its list of `width` columns.
+    fn insert_rows(&self, head: &str, width: usize, rows: &[&[u8]]) -> Result<()> {
         let together = ROWS_PER_STATEMENT.min(MAX_PARAMETERS / width.max(1)).max(1);
         let (most, rest) = rows.split_at(rows.len() - rows.len() % together);
         for (first, rows, together) in [(0, most, together), (most.len(), rest, 1)] {
@@ -82,21 +83,16 @@ impl Session {
                 continue;
             }
             let tuple = format!("({})", vec!["?"; width].join(","));
-            let sql =
-                format!("INSERT INTO {destination} VALUES {}", vec![tuple; together].join(","));
+            let sql = format!("{head} VALUES {}", vec![tuple; together].join(","));
             let mut statement = self.db.prepare_cached(&sql).map_err(classify)?;
             for (number, rows) in rows.chunks(together).enumerate() {
                 let cells = rows.iter().flat_map(|row| row::cells(row));
                 for (index, cell) in cells.enumerate() {
                     statement.raw_bind_parameter(index + 1, cell::read(cell)).map_err(classify)?;
                 }
-                statement.raw_execute().map_err(|error| {
-                    let mut error = classify(error);
-                    if let ErrorKind::Row { index, .. } = &mut error.kind {
-                        *index = Some(first + number * together);
-                    }
-                    error
-                })?;
+                statement
+                    .raw_execute()
+                    .map_err(|it| classify_write(it).at_row(first + number * together))?;
             }
         }
         Ok(())
@@ -113,7 +109,17 @@ impl Connection for Session {
     }
 
     fn query(&mut self, sql: &str, params: &[&str]) -> Result<Reply> {
-        query(&self.db, sql, params)
+        let mut statement = self.db.prepare_cached(sql).map_err(classify)?;
+        let (width, reads) = (statement.column_count(), statement.readonly());
+        let rows = statement.query_map(rusqlite::params_from_iter(params), |row| {
+            (0..width).map(|at| row.get_ref(at).map(as_text)).collect()
+        });
+        let rows = rows.and_then(Iterator::collect).map_err(if reads {
+            classify
+        } else {
+            classify_write
+        })?;
+        Ok(Reply { rows, affected: self.db.changes() })
     }
 
     fn schema_of(&mut self, _: &str) -> Result<Option<String>> {
@@ -128,7 +134,7 @@ impl Connection for Session {
         catalog::describe(&self.db, name).map_err(classify)
     }
 
-    fn hold(&mut self, table: &Table) -> Result<bool> {
+    fn hold(&mut self, table: &Table, _: &Zone) -> Result<bool> {
         let definition = catalog::definition(&self.db, &table.name).map_err(classify)?;
         Ok(definition.as_ref() == Some(&table.revision))
     }
@@ -136,25 +142,43 @@ impl Connection for Session {
     fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
         let names: Vec<_> =
             columns.iter().map(|&at| SqliteDialect.quote(&table.columns[at].name)).collect();
-        let destination = format!("{} ({})", SqliteDialect.table(&table.name), names.join(", "));
-        self.insert_into(&destination, columns.len(), rows)
+        let head =
+            format!("INSERT INTO {} ({})", SqliteDialect.table(&table.name), names.join(", "));
+        self.insert_rows(&aborting(table, head), columns.len(), rows)
+    }
+
+    fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<()> {
+        let mut statement = self.db.prepare_cached(sql).map_err(classify)?;
+        // To SQLite, `$2` is a name, whose place is that of its first use.
+        let place = |number| statement.parameter_index(&format!("${number}")).ok().flatten();
+        let places: Vec<_> =
+            (1..=rows.first().map_or(0, |it| row::cells(it).count())).map(place).collect();
+        for (index, row) in rows.iter().enumerate() {
+            for (place, cell) in places.iter().zip(row::cells(row)) {
+                let bound =
+                    place.map(|place| statement.raw_bind_parameter(place, cell::read(cell)));
+                bound.transpose().map_err(classify)?;
+            }
+            statement.raw_execute().map_err(|error| classify_write(error).at_row(index))?;
+        }
+        Ok(())
     }
 
     fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply> {
         let width = stage.columns.len();
         let cells = (0..width).map(|at| format!("c{at}")).collect::<Vec<_>>().join(", ");
-        let store = format!("temp.{STAGE}_{width}");
+        let store = format!("temp.rowfeed_stage_{width}");
         self.send(&format!(
             "CREATE TABLE IF NOT EXISTS {store} (n INTEGER PRIMARY KEY, mask, {cells});
              DELETE FROM {store}"
         ))?;
-        self.insert_into(&format!("{store} ({cells})"), width, stage.rows)?;
+        self.insert_rows(&format!("INSERT INTO {store} ({cells})"), width, stage.rows)?;
         let set_mask = format!("UPDATE {store} SET mask = ?2 WHERE n = ?1");
         for (number, mask) in (1i64..).zip(stage.masks) {
             let statement = self.db.prepare_cached(&set_mask);
             statement.and_then(|mut it| it.execute((number, mask))).map_err(classify)?;
         }
-        self.query(&format!("WITH {STAGE} AS NOT MATERIALIZED (SELECT * FROM {store}) {sql}"), &[])
+        self.query(&aborting(stage.table, sql.replace(STAGE, &store)), &[])
     }
 
     #[expect(unsafe_code, reason = "rusqlite does not wrap sqlite3_db_status")]
@@ -182,16 +206,17 @@ impl Connection for Session {
     }
 }
 
-fn query(db: &rusqlite::Connection, sql: &str, params: &[&str]) -> Result<Reply> {
-    let run = || {
-        let mut statement = db.prepare_cached(sql)?;
-        let width = statement.column_count();
-        let rows = statement.query_map(rusqlite::params_from_iter(params), |row| {
-            (0..width).map(|at| row.get_ref(at).map(as_text)).collect()
-        })?;
-        Ok(Reply { rows: rows.collect::<rusqlite::Result<_>>()?, affected: db.changes() })
-    };
-    run().map_err(classify)
+/// Overrides a constraint's ON CONFLICT, which would drop a row in silence or end the transaction.
+/// That overrides the statements of triggers too, so it is done only where it is needed.
+fn aborting(table: &Table, sql: String) -> String {
+    match sql.split_once(' ') {
+        Some((verb @ ("INSERT" | "UPDATE"), rest))
+            if table.revision.to_uppercase().contains("ON CONFLICT") =>
+        {
+            format!("{verb} OR ABORT {rest}")
+        }
+        _ => sql,
+    }
 }
 
 fn as_text(value: ValueRef<'_>) -> Option<String> {
@@ -202,6 +227,16 @@ fn as_text(value: ValueRef<'_>) -> Option<String> {
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
             Some(String::from_utf8_lossy(bytes).into())
         }
+    }
+}
+
+/// Once a statement is prepared, a plain error comes from an expression over the row's values.
+fn classify_write(error: rusqlite::Error) -> Error {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::Unknown) => {
+            Error::new(ErrorKind::Row { index: None, column: None }, error.to_string())
+        }
+        _ => classify(error),
     }
 }
 

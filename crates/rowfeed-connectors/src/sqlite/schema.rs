@@ -1,8 +1,9 @@
 //! The schema changes for which SQLite has no statement.
 
 use rowfeed_model::target::{Column, Dialect, Table, TableName};
-use rowfeed_model::{Error, Result, Type};
+use rowfeed_model::{Error, ErrorKind, Result, Type};
 use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 
 use super::dialect::SqliteDialect;
 use super::{catalog, classify};
@@ -18,8 +19,10 @@ pub fn widen(db: &Connection, table: &Table, column: &Column, to: &Type) -> Resu
         .filter(|&at| !definition[..at].ends_with('"'))
         .collect();
     let [at] = places[..] else {
-        return Err(Error::fatal("rowfeed did not write this column's definition")
-            .remedy(format!("change its type to {} yourself", SqliteDialect.type_name(to))));
+        return Err(Error::new(
+            ErrorKind::Row { index: None, column: None },
+            "rowfeed did not write this column's definition",
+        ));
     };
     let mut definition = definition;
     definition
@@ -43,7 +46,9 @@ pub fn widen(db: &Connection, table: &Table, column: &Column, to: &Type) -> Resu
             version + 1
         ))
     };
-    run().map_err(classify)
+    // To the user's triggers, no row has changed.
+    let triggers = |on| db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, on);
+    triggers(false).and_then(|_| run().and(triggers(true))).map(drop).map_err(classify)
 }
 
 pub fn create_like(

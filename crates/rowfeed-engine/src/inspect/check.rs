@@ -3,11 +3,13 @@
 //! Rights are tried rather than looked up: with statements that touch no row, in a transaction that
 //! is rolled back. That needs no knowledge of any database's grants.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rowfeed_model::job::Mode;
-use rowfeed_model::target::{Access, Table};
-use rowfeed_model::{Error, Result, Stop, nearest};
+use crate::shim::Block;
+use rowfeed_model::job::{Format, Mode};
+use rowfeed_model::source::Chunk;
+use rowfeed_model::target::{Absent, Access, Table, Takes};
+use rowfeed_model::{Error, Flaw, Result, Stop};
 
 use super::{Rehearsal, RehearsedTable, Sample};
 use crate::pipeline::Outlet;
@@ -32,10 +34,13 @@ impl Pipeline {
                 Err(error) => Finding::Problem(error),
             });
         }
-        findings.extend(self.unseen_fields(sample).into_iter().map(Finding::Problem));
-        if findings.iter().filter(|it| matches!(it, Finding::Fine(_))).count() == self.targets.len()
-            && let Err(error) = self.check_outputs(sample, stop, &mut findings)
-        {
+        let is_connected = findings.iter().all(|it| matches!(it, Finding::Fine(_)));
+        findings.extend(self.outlets.iter().flat_map(Outlet::blocks).map(judge_block));
+        match self.check_inputs(&sample.chunks) {
+            Ok(notes) => findings.extend(notes.into_iter().map(Finding::Note)),
+            Err(error) => findings.push(Finding::Problem(error)),
+        }
+        if is_connected && let Err(error) = self.check_outputs(sample, stop, &mut findings) {
             findings.push(Finding::Problem(error));
         }
         findings
@@ -48,12 +53,25 @@ impl Pipeline {
         findings: &mut Vec<Finding>,
     ) -> Result<()> {
         let mut sinks = Sinks::connect(self, Access::Existing, stop)?;
+        let (mut ledgers, mut failed) = (BTreeSet::new(), BTreeSet::new());
         for output in 0..self.outlets.len() {
-            if let Some((db, loader)) = sinks.of(output) {
+            let Some((db, loader)) = sinks.of(output) else { continue };
+            if ledgers.insert((loader.target, loader.router.ledger_schema().map(str::to_owned))) {
                 findings.push(trial(db, &loader.router, "keep positions and rejects", try_ledger)?);
             }
+            if let Some(name) = loader.router.only_table()
+                && let Err(error) = loader.look_up(db, name)
+            {
+                // With its records refused, the other outputs can still be rehearsed.
+                loader.routes.set(name, Err(Flaw::new(&error.message))).ok();
+                findings.push(Finding::Problem(error));
+                failed.insert(output);
+            }
         }
-        for (output, rehearsal) in self.rehearse_in(&mut sinks, sample, 0)?.iter().enumerate() {
+        let rehearsals = self.rehearse_in(&mut sinks, sample, 0)?;
+        for (output, rehearsal) in
+            rehearsals.iter().enumerate().filter(|it| !failed.contains(&it.0))
+        {
             for table in &rehearsal.tables {
                 let Some((db, loader)) = sinks.of(output) else { continue };
                 let what = format!(
@@ -64,6 +82,7 @@ impl Pipeline {
                 let outlet = loader.router.outlet;
                 findings
                     .push(trial(db, &loader.router, &what, |db, _| try_table(db, outlet, table))?);
+                findings.extend(unfilled(outlet, table).map(Finding::Problem));
             }
             findings.extend(rehearsal.notes.iter().cloned().map(Finding::Note));
             findings.extend(judge_records(rehearsal));
@@ -71,27 +90,47 @@ impl Pipeline {
         Ok(())
     }
 
-    /// The fields that a query reads and the sample never has. Each would silently be NULL.
-    pub fn unseen_fields(&self, sample: &Sample) -> Vec<Error> {
-        let queries = self.outlets.iter().filter_map(|outlet| outlet.query.as_ref());
-        let read: Vec<&str> = queries.flat_map(|query| query.inputs()).collect();
-        let seen = match &self.job.fields[..] {
-            _ if read.is_empty() => Vec::new(),
-            [] => sample.fields().into_iter().map(|(name, _)| name).collect(),
+    /// A field that a query reads and no record has would silently be NULL. Where a header or the
+    /// job lists the fields, that is a mistake. Elsewhere it may be rare, and gets a note.
+    pub fn check_inputs(&self, chunks: &[Chunk]) -> Result<Vec<String>> {
+        let queries: Vec<_> =
+            self.outlets.iter().filter_map(|it| it.transform.queries().next()).collect();
+        let Some(first) =
+            chunks.first().filter(|_| queries.iter().any(|it| !it.inputs().is_empty()))
+        else {
+            return Ok(Vec::new());
+        };
+        let seen: Vec<String> = match &self.job.fields[..] {
+            [] => Sample { chunks: chunks.to_vec(), notes: Vec::new() }
+                .fields()
+                .into_iter()
+                .map(|(name, _)| name)
+                .collect(),
             declared => declared.iter().map(|field| field.name.clone()).collect(),
         };
-        let is_unseen =
-            |name: &&str| !seen.is_empty() && !seen.iter().any(|it| it.eq_ignore_ascii_case(name));
-        let unseen = read.into_iter().filter(is_unseen).map(|name| {
-            let error =
-                Error::usage(format!("the query reads {name:?}, which no record so far has"));
-            match nearest(name, seen.iter().map(String::as_str)) {
-                Some(near) => error.remedy(format!("did you mean {near:?}?")),
-                None => error.remedy("where it is absent, it is NULL"),
-            }
-        });
-        unseen.collect()
+        let seen: Vec<&str> = seen.iter().map(String::as_str).collect();
+        let has_header =
+            matches!(first.origin.decoder.options().format, Some(Format::Csv | Format::Tsv));
+        let mut unknown = queries
+            .iter()
+            .filter(|_| !seen.is_empty())
+            .filter_map(|it| crate::shim::unknown_input(it, &seen));
+        if has_header || !self.job.fields.is_empty() {
+            return unknown.next().map_or(Ok(Vec::new()), Err);
+        }
+        Ok(unknown
+            .map(|error| format!("a field is NULL while no record has it\n{error}"))
+            .collect())
     }
+}
+
+fn judge_block((purpose, block): (&str, &Block)) -> Finding {
+    Finding::Fine(match block.needs_ruby() {
+        Some(construct) => {
+            format!("{purpose} Ruby block runs in the installed ruby, because of {construct}")
+        }
+        None => format!("{purpose} Ruby block is compiled, and needs no Ruby"),
+    })
 }
 
 fn trial(
@@ -113,7 +152,7 @@ fn trial(
 fn try_ledger(db: &mut Database, router: &Router<'_>) -> Result<()> {
     let ledger = Ledger::open(db, router.ledger_schema())?;
     let all = [Right::Insert, Right::Read, Right::Update, Right::Delete];
-    ledger.tables().into_iter().try_for_each(|table| try_rights(db, table, &all))
+    ledger.tables().into_iter().try_for_each(|table| try_rights(db, table, None, &all))
 }
 
 fn try_table(db: &mut Database, outlet: &Outlet, rehearsed: &RehearsedTable) -> Result<()> {
@@ -123,14 +162,32 @@ fn try_table(db: &mut Database, outlet: &Outlet, rehearsed: &RehearsedTable) -> 
             .iter()
             .try_for_each(|statement| db.execute(statement).map(drop));
     }
-    let Some(table) = db.hold(&rehearsed.table.name)? else { return Ok(()) };
+    let Some(table) = db.hold(&rehearsed.table.name, &outlet.zone)? else { return Ok(()) };
     let rights: &[Right] = match outlet.spec.mode {
         Mode::Append => &[Right::Insert],
         Mode::Dedupe => &[Right::Insert, Right::Read],
         Mode::Upsert => &[Right::Insert, Right::Read, Right::Update],
         Mode::Replace => &[Right::Insert, Right::Delete],
     };
-    try_rights(db, &table, rights)
+    try_rights(db, &table, rehearsed.filled.last().copied(), rights)
+}
+
+/// The columns that a new row must have, and that no record fills.
+fn unfilled<'a>(
+    outlet: &Outlet,
+    rehearsed: &'a RehearsedTable,
+) -> impl Iterator<Item = Error> + 'a {
+    let RehearsedTable { table, filled, .. } = rehearsed;
+    let is_knowable = !table.intercepts && !filled.is_empty() && outlet.mapping.is_none();
+    let columns =
+        table.columns.iter().enumerate().filter(move |(at, _)| is_knowable && !filled.contains(at));
+    columns.filter(|(_, column)| column.absent == Absent::Refused).map(|(_, column)| {
+        Error::fatal(format!(
+            "no record has a field for {:?} of {}, which cannot be NULL",
+            column.name, table.name
+        ))
+        .remedy("give the column a default, or a value with --sql")
+    })
 }
 
 enum Right {
@@ -140,10 +197,15 @@ enum Right {
     Delete,
 }
 
-fn try_rights(db: &mut Database, table: &Table, rights: &[Right]) -> Result<()> {
-    let Some(column) = table.columns.iter().rfind(|column| !column.generated) else {
-        return Ok(());
-    };
+/// `filled` is a column that the job writes, since a role may have rights on single columns.
+fn try_rights(
+    db: &mut Database,
+    table: &Table,
+    filled: Option<usize>,
+    rights: &[Right],
+) -> Result<()> {
+    let mut columns = filled.and_then(|at| table.columns.get(at)).into_iter().chain(&table.columns);
+    let Some(column) = columns.find(|column| column.takes == Takes::Always) else { return Ok(()) };
     let (name, column) = (db.dialect.table(&table.name), db.dialect.quote(&column.name));
     for right in rights {
         let statement = match right {

@@ -1,13 +1,13 @@
 //! Takes a sample through the encoder that a load uses, against copies of the tables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rowfeed_model::target::{Access, Table, as_text, row};
 use rowfeed_model::{Result, Stop};
 
 use super::Sample;
-use crate::shape::{Encoded, Piece, Plan, Route};
+use crate::shape::{Encoded, Manner, Piece, Plan, Route};
 use crate::store::Sinks;
 use crate::store::loader::{self, Written};
 use crate::store::schema::Change;
@@ -18,7 +18,7 @@ use crate::{Counts, Pipeline, Reject};
 #[derive(Default)]
 pub struct Rehearsal {
     pub tables: Vec<RehearsedTable>,
-    /// What would go to standard output.
+    /// What would go to a target without tables, as JSON lines.
     pub printed: Vec<u8>,
     pub counts: Counts,
     pub rejects: Vec<Reject>,
@@ -31,6 +31,8 @@ pub struct RehearsedTable {
     pub exists: bool,
     /// What would be run first.
     pub statements: Vec<String>,
+    /// The columns that some row has.
+    pub filled: BTreeSet<usize>,
     /// For each of the table's columns: `None` if absent, `Some(None)` if NULL.
     pub rows: Vec<Vec<Option<Option<String>>>>,
 }
@@ -54,8 +56,12 @@ impl Pipeline {
         max_rows: usize,
     ) -> Result<Vec<Rehearsal>> {
         let mut stages: Vec<Stage> = self.outlets.iter().map(|_| Stage::default()).collect();
-        let mut pieces: Vec<_> =
-            sample.chunks.iter().map(|it| Piece::new(it.clone(), self)).collect();
+        let manner = Manner { readable: true, awaits_values: false };
+        let mut pieces: Vec<_> = sample
+            .chunks
+            .iter()
+            .map(|it| Piece { manner, ..Piece::new(it.clone(), self) })
+            .collect();
         for (output, stage) in stages.iter_mut().enumerate() {
             if let Some(name) = sinks.of(output).and_then(|(_, loader)| loader.router.only_table())
             {
@@ -98,6 +104,7 @@ impl Stage {
             table: Arc::clone(&real.table),
             exists: real.exists,
             statements: Vec::new(),
+            filled: BTreeSet::new(),
             rows: Vec::new(),
         };
         self.tables.insert(name.to_owned(), copy);
@@ -159,13 +166,15 @@ impl Stage {
                 if printed.iter().filter(|&&byte| byte == b'\n').count() >= max_rows {
                     return;
                 }
-                printed.extend_from_slice(bytes);
+                printed.extend(bytes.iter().chain(b"\n"));
                 continue;
             };
             let mut copies = self.tables.values_mut();
-            if let Some(copy) = copies.find(|copy| Arc::ptr_eq(&copy.table, &shape.plan.table))
-                && copy.rows.len() < max_rows
-            {
+            let Some(copy) = copies.find(|copy| Arc::ptr_eq(&copy.table, &shape.plan.table)) else {
+                continue;
+            };
+            copy.filled.extend(&shape.columns);
+            if copy.rows.len() < max_rows {
                 let mut cells = vec![None; copy.table.columns.len()];
                 for (&column, cell) in shape.columns.iter().zip(row::cells(bytes)) {
                     cells[column] =

@@ -37,8 +37,7 @@ impl Sample {
         let mut seen = Needs::default();
         self.each_record(|record| {
             for field in record.unwrap_or_default() {
-                let place = seen.add(field.name);
-                seen.added[place].observe(field.value);
+                seen.add(field.name).observe(field.value);
             }
         });
         seen.added.into_iter().map(|column| (column.field, column.ty)).collect()

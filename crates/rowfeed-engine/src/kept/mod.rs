@@ -12,6 +12,7 @@ pub use replay::Amendments;
 use crate::shape::TablePattern;
 use crate::store::Database;
 use crate::store::ledger::{Account, Ledger, REJECTS};
+use crate::store::routing::without_spacing;
 use crate::{Counts, Reject};
 
 /// Which of a database's accounts are meant. What is left out matches all.
@@ -126,12 +127,10 @@ impl Kept {
 /// The accounts of one table. A name without a schema must not fit tables in several.
 fn only_table(accounts: Vec<Held>, typed: &str, database: &str) -> Result<Vec<Held>> {
     let TablePattern { schema, name, .. } = TablePattern::compile(typed, &Zone::default())?;
+    let name = if name.contains('{') { without_spacing(&name) } else { name };
     let wanted = schema.map_or(name.clone(), |schema| format!("{schema}.{name}"));
-    // A later output into the same table has a number after its name.
-    let base = |held: &Held| match held.table.rsplit_once('#') {
-        Some((table, number)) if number.parse::<u8>().is_ok() => table.to_owned(),
-        _ => held.table.clone(),
-    };
+    let base =
+        |held: &Held| Account { job: String::new(), target: held.table.clone() }.table().to_owned();
     let mut tables: Vec<String> = accounts.iter().map(base).collect();
     tables.sort();
     tables.dedup();

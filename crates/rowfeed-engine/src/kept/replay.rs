@@ -101,8 +101,7 @@ fn replay(
     while sinks.refresh(&mut pieces)? {
         notes.extend(sinks.evolve(&pieces)?);
     }
-    let (db, loader) = sinks.of(0).ok_or_else(|| Error::usage("rejects replay into a database"))?;
-    db.begin()?;
+    let (db, loader) = sinks.tables_of(0)?;
 
     let (mut counts, mut settled, mut failed) = (Counts::default(), Vec::new(), Vec::new());
     for (written, (_, reject)) in loader.write(db, &pieces, |_, _| false)?.into_iter().zip(rejects)

@@ -10,7 +10,7 @@ use rowfeed_model::{Error, Result};
 
 use super::queue::{Message, Shared, Work, writer_gone};
 use super::{Event, Run};
-use crate::shape::Piece;
+use crate::shape::{Manner, Piece};
 
 /// How soon a waiting source notices that the writer has gone.
 const WAKE_EVERY: Duration = Duration::from_millis(100);
@@ -26,6 +26,37 @@ pub struct Intake<'a> {
     pub have: HashMap<String, Arc<[u64]>>,
     /// The names of the inputs that this run has read from, in any attempt.
     pub sent: &'a mut HashSet<String>,
+}
+
+impl Intake<'_> {
+    fn pass_on(&mut self, chunk: Chunk) -> Result<()> {
+        let (lane, stop) = (&chunk.origin.lane, self.run.stop);
+        // What was taken from a followed pipe cannot be read again, so it gets to land.
+        let is_last_chance = self.run.extent == Extent::Endless && lane.starts_with(PASSING_LANE);
+        if stop.is_overdue() || (stop.is_requested() && !is_last_chance) {
+            return Err(Error::stopped());
+        }
+        if self.lost.contains(lane) {
+            return Ok(());
+        }
+        let unclaimed = || Error::fatal(format!("the source did not claim {lane}"));
+        let have = Arc::clone(self.have.get(lane).ok_or_else(unclaimed)?);
+        if !chunk.bytes.is_empty() && !self.sent.contains(&chunk.origin.name) {
+            if self.sent.is_empty() {
+                let doubt = self.run.pipeline.check_inputs(std::slice::from_ref(&chunk))?;
+                doubt
+                    .into_iter()
+                    .for_each(|note| (self.run.observer)(Event::Report(Report::Note(note))));
+            }
+            self.sent.insert(chunk.origin.name.clone());
+        }
+        self.shared.wait_for_room()?;
+        let (done, finished) = bounded(1);
+        let manner = Manner { readable: false, awaits_values: self.run.extent == Extent::Endless };
+        let piece = Piece { have, manner, ..Piece::new(chunk, self.run.pipeline) };
+        self.work.send(Work { piece, done }).map_err(|_| writer_gone())?;
+        self.messages.send(Message::Piece(finished)).map_err(|_| writer_gone())
+    }
 }
 
 impl Feed for Intake<'_> {
@@ -49,26 +80,18 @@ impl Feed for Intake<'_> {
         self.have.insert(lane.to_owned(), vec![0; self.run.pipeline.outlets.len()].into());
     }
 
-    fn send(&mut self, chunk: Chunk) -> Result<()> {
-        let (lane, stop) = (&chunk.origin.lane, self.run.stop);
-        // What was taken from a followed pipe cannot be read again, so it gets to land.
-        let is_last_chance = self.run.extent == Extent::Endless && lane.starts_with(PASSING_LANE);
-        if stop.is_overdue() || (stop.is_requested() && !is_last_chance) {
-            return Err(Error::stopped());
+    fn send(&mut self, mut chunk: Chunk) -> Result<()> {
+        let end = chunk.offset + chunk.bytes.len() as u64;
+        let halt =
+            self.run.halt().clone().filter(|it| it.lane == chunk.origin.lane && it.offset < end);
+        let Some(halt) = halt else { return self.pass_on(chunk) };
+        // A position that is more than an offset cannot be had for the middle of a chunk.
+        if chunk.position.detail.is_null() && halt.offset > chunk.offset {
+            chunk.bytes.truncate((halt.offset - chunk.offset) as usize);
+            chunk.position.offset = halt.offset;
+            self.pass_on(chunk)?;
         }
-        if self.lost.contains(lane) {
-            return Ok(());
-        }
-        let unclaimed = || Error::fatal(format!("the source did not claim {lane}"));
-        let have = Arc::clone(self.have.get(lane).ok_or_else(unclaimed)?);
-        if !chunk.bytes.is_empty() && !self.sent.contains(&chunk.origin.name) {
-            self.sent.insert(chunk.origin.name.clone());
-        }
-        self.shared.wait_for_room()?;
-        let (done, finished) = bounded(1);
-        let piece = Piece { have, ..Piece::new(chunk, self.run.pipeline) };
-        self.work.send(Work { piece, done }).map_err(|_| writer_gone())?;
-        self.messages.send(Message::Piece(finished)).map_err(|_| writer_gone())
+        Err(halt.error)
     }
 
     fn committed(&self, lane: &str) -> u64 {

@@ -78,11 +78,10 @@ fn encode(
         replied.recv().map_err(|_| writer_gone())
     };
     for Work { mut piece, done } in queue {
-        if piece.encode(pipeline, &mut look_up).is_ok() {
-            shared.change(|state| state.waiting_bytes += piece.weight());
-            // The writer may have gone, and then nobody wants the piece.
-            done.send(piece).ok();
-        }
+        let encoded = piece.encode(pipeline, &mut look_up);
+        shared.change(|state| state.waiting_bytes += piece.weight());
+        // The writer may have gone, and then nobody wants the piece.
+        done.send(encoded.map(|()| piece)).ok();
     }
 }
 
@@ -135,7 +134,7 @@ impl Drain<'_, '_> {
     }
 
     /// Takes the pieces that are ready, so that batches grow with the backlog.
-    fn write_batch(&mut self, first: &Receiver<Piece>) -> Result<()> {
+    fn write_batch(&mut self, first: &Receiver<Result<Piece>>) -> Result<()> {
         let mut batch = vec![self.receive(first)?];
         let mut weight = batch[0].weight();
         // Types are better inferred from a full batch.
@@ -161,11 +160,11 @@ impl Drain<'_, '_> {
     }
 
     /// Waits for a worker, which may itself be waiting for a route.
-    fn receive(&mut self, finished: &Receiver<Piece>) -> Result<Piece> {
+    fn receive(&mut self, finished: &Receiver<Result<Piece>>) -> Result<Piece> {
         loop {
             select_biased! {
                 recv(finished) -> piece => {
-                    return piece.map_err(|_| Error::fatal("a worker's thread crashed"));
+                    return piece.map_err(|_| Error::fatal("a worker's thread crashed"))?;
                 }
                 recv(self.requests) -> request => request.map_or(Ok(()), |it| self.answer(it))?,
             }

@@ -1,7 +1,7 @@
 //! What one output holds of each lane: as committed, and as the open transaction would leave it.
 
 use foldhash::{HashMap, HashSet};
-use rowfeed_model::source::Position;
+use rowfeed_model::source::{PASSING_LANE, Position};
 
 use crate::Counts;
 use crate::store::ledger::LaneState;
@@ -31,8 +31,17 @@ impl Lanes {
         self.open.get(lane).map(|open| &open.state).or_else(|| self.held.get(lane))
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.held.keys().map(String::as_str)
+    pub fn held(&self) -> &HashMap<String, LaneState> {
+        &self.held
+    }
+
+    pub fn has_committed(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// The lanes that belong to this run alone.
+    pub fn passing(&self) -> impl Iterator<Item = &str> {
+        self.held.keys().map(String::as_str).filter(|lane| lane.starts_with(PASSING_LANE))
     }
 
     /// Whether the state is one that this run has written.
@@ -71,7 +80,14 @@ impl Lanes {
 
     /// Whether a commit in doubt went through, going by what a new connection reads.
     pub fn has_landed(&self, stored: &HashMap<String, LaneState>) -> bool {
-        self.in_doubt && self.moved().any(|(lane, state)| stored.get(lane) == Some(state))
+        // A newer process may have claimed the lane since, which changes only its epoch.
+        let is_same = |now: &LaneState, ours: &LaneState| {
+            LaneState { epoch: ours.epoch, ..now.clone() } == *ours
+        };
+        self.in_doubt
+            && self
+                .moved()
+                .any(|(lane, ours)| stored.get(lane).is_some_and(|now| is_same(now, ours)))
     }
 
     /// Drops the open transaction, and takes the database's word for each lane.

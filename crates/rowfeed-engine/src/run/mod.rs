@@ -11,6 +11,7 @@ mod tolerance;
 mod track;
 mod writer;
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use foldhash::HashSet;
@@ -31,7 +32,7 @@ pub enum Event<'a> {
     Report(Report),
     /// How many records have been read and written so far, committed or not.
     Records(u64),
-    /// A bad record of an output that has no table to keep it in.
+    /// A bad record of an output that has nowhere to keep it.
     Unkept(&'a Reject),
     Retrying {
         error: &'a Error,
@@ -47,8 +48,10 @@ pub struct Outcome {
 
 #[derive(Clone, Default)]
 pub struct OutputSummary {
-    /// The table or template, and its database. `None` for standard output.
-    pub destination: Option<(String, String)>,
+    /// The table and its database, or the stream. Empty until the target has been reached.
+    pub place: String,
+    /// The database that keeps its rejects.
+    pub database: Option<String>,
     pub counts: Counts,
     /// The first few.
     pub rejects: Vec<Reject>,
@@ -70,6 +73,15 @@ struct Run<'p> {
     extent: Extent,
     /// Tells this run's locks from any other's.
     id: String,
+    halt: Mutex<Option<Halt>>,
+}
+
+/// A bad record at which a strict output stops the job, once all before it is committed.
+#[derive(Clone)]
+struct Halt {
+    lane: String,
+    offset: u64,
+    error: Error,
 }
 
 impl Run<'_> {
@@ -77,31 +89,62 @@ impl Run<'_> {
     fn is_all_or_nothing(&self) -> bool {
         self.extent == Extent::Once || self.pipeline.replaces()
     }
+
+    fn halt(&self) -> MutexGuard<'_, Option<Halt>> {
+        self.halt.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives the error that has the run start over, this time to read only up to the reject.
+    fn halt_at(&self, reject: &Reject, error: Error) -> Error {
+        if self.is_all_or_nothing() {
+            return error;
+        }
+        *self.halt() = Some(Halt { lane: reject.lane.clone(), offset: reject.offset, error });
+        Error::transient("a record is bad, so only those before it are loaded")
+    }
 }
 
 impl Pipeline {
     pub fn run(&self, source: &mut dyn Source, observer: Observer<'_>, stop: &Stop) -> Outcome {
         let id = format!("{}:{}", std::process::id(), self.started);
-        let run = Run { pipeline: self, observer, stop, extent: source.extent(), id };
-        let mut tracks: Vec<Track> = self.outlets.iter().map(|it| Track::new(self, it)).collect();
-        let result = run.persist(source, &mut tracks).and_then(|()| {
-            let lost = tracks.iter().flat_map(|track| &track.lanes.lost).next();
-            lost.map_or(Ok(()), |lane| {
-                Err(Error::fatal(format!("a newer rowfeed process took over {lane}"))
-                    .remedy("that process finishes it; run this again to be sure that it has"))
-            })
-        });
+        let run = Run {
+            pipeline: self,
+            observer,
+            stop,
+            extent: source.extent(),
+            id,
+            halt: Mutex::default(),
+        };
+        let mut tracks: Vec<Track> =
+            (0..self.outlets.len()).map(|at| Track::new(self, at)).collect();
+        let result = run.start(source, &mut tracks).and_then(|()| Track::check_none_lost(&tracks));
         Outcome { outputs: tracks.into_iter().map(Track::summary).collect(), error: result.err() }
     }
 }
 
 impl Run<'_> {
-    /// Tries until the source ends, or an error comes that waiting cannot mend.
-    fn persist(&self, source: &mut dyn Source, tracks: &mut [Track]) -> Result<()> {
+    fn start(&self, source: &mut dyn Source, tracks: &mut [Track]) -> Result<()> {
         if self.extent == Extent::Endless && self.pipeline.replaces() {
             return Err(Error::usage("a replace must read all of its input, and this has no end")
                 .remedy("drop --follow, or use --mode upsert"));
         }
+        // A listener reports from its own threads, also while no target can be reached.
+        let (reports, reported) = crossbeam_channel::unbounded();
+        let (end, observer) = (reports.clone(), self.observer);
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                reported.iter().map_while(|it| it).for_each(|it| observer(Event::Report(it)))
+            });
+            let started =
+                source.start(self.stop, Arc::new(move |report| _ = reports.send(Some(report))));
+            let result = started.and_then(|()| self.persist(source, tracks));
+            end.send(None).ok();
+            result
+        })
+    }
+
+    /// Tries until the source ends, or an error comes that waiting cannot mend.
+    fn persist(&self, source: &mut dyn Source, tracks: &mut [Track]) -> Result<()> {
         let committed =
             |tracks: &[Track]| tracks.iter().map(|it| it.lanes.committed.read()).sum::<u64>();
         let mut sent = HashSet::default();
@@ -120,9 +163,11 @@ impl Run<'_> {
             }
             (self.observer)(Event::Retrying { error: &error, delay });
             if self.stop.sleep(delay).is_err() {
-                return Err(
-                    Error { kind: ErrorKind::Fatal, ..error }.context("stopped while waiting")
-                );
+                let when = match tracks.iter().any(|track| track.lanes.in_doubt) {
+                    true => "stopped without knowing whether the last commit went through",
+                    false => "stopped while waiting",
+                };
+                return Err(Error { kind: ErrorKind::Fatal, ..error }.context(when));
             }
             delay = LONGEST_DELAY.min(delay * 2);
         }

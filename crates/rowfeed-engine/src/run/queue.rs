@@ -15,14 +15,14 @@ const MAX_WAITING_BYTES: usize = 20 << 20;
 /// From the source to the writer, in the source's order.
 pub enum Message {
     /// A piece that a worker will finish.
-    Piece(Receiver<Piece>),
+    Piece(Receiver<Result<Piece>>),
     Claim(Vec<String>, Sender<Vec<Vec<Option<Position>>>>),
 }
 
 /// From the source to any worker.
 pub struct Work {
     pub piece: Piece,
-    pub done: Sender<Piece>,
+    pub done: Sender<Result<Piece>>,
 }
 
 /// From a worker to the writer, which alone talks to databases.

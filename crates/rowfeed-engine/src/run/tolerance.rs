@@ -1,5 +1,6 @@
 //! When rejects mean that the job, rather than the data, is wrong.
 
+use rowfeed_model::job::{Mode, Output};
 use rowfeed_model::{Error, Result};
 
 use crate::{Counts, Reject};
@@ -10,18 +11,32 @@ const PROBATION_RECORDS: u64 = 100;
 pub struct Tolerance {
     max_rejects: Option<u64>,
     is_replace: bool,
+    pub is_strict: bool,
     pub on_probation: bool,
 }
 
 impl Tolerance {
-    /// Setting a limit says that rejects are expected, which lifts the probation.
-    pub fn new(max_rejects: Option<u64>, is_replace: bool) -> Self {
-        let max_rejects = max_rejects.or(is_replace.then_some(0));
-        Self { max_rejects, is_replace, on_probation: max_rejects.is_none() }
+    pub fn new(max_rejects: Option<u64>, output: &Output) -> Self {
+        let (is_replace, is_strict) = (output.mode == Mode::Replace, output.strict);
+        let max_rejects = if is_strict { Some(0) } else { max_rejects.or(is_replace.then_some(0)) };
+        // Rejects are expected where there is a limit on them, or tables may be yet to come.
+        let awaits_tables = output.table_block.is_some() && output.create == Some(false);
+        Self {
+            max_rejects,
+            is_replace,
+            is_strict,
+            on_probation: max_rejects.is_none() && !awaits_tables,
+        }
     }
 
-    /// Whether the job must stop, with `counts` so far and this many rejects before any row.
-    pub fn is_exceeded(&self, counts: Counts, leading_rejects: u64) -> bool {
+    /// Whether the job must stop, now that the database has refused so many of the records tried.
+    pub fn is_hopeless(&self, before: Counts, tried: usize, refused: usize) -> bool {
+        let counts = before.plus(Counts { rejected: refused as u64, ..Counts::default() });
+        self.is_exceeded(counts, if tried == refused { counts.rejected } else { 0 })
+    }
+
+    /// `leading_rejects` are those that came before any record was taken.
+    fn is_exceeded(&self, counts: Counts, leading_rejects: u64) -> bool {
         // Among many records that a query filters out, a few broken ones prove nothing.
         let patience = PROBATION_RECORDS.max(counts.filtered / 10);
         self.max_rejects.is_some_and(|max| counts.rejected > max)
@@ -36,6 +51,10 @@ impl Tolerance {
             None => (
                 format!("the first {PROBATION_RECORDS} records all failed, so the job looks wrong"),
                 "mend the cause and run it again; if the data really starts so, set --max-rejects",
+            ),
+            Some(_) if self.is_strict => (
+                "stopped at a bad record, as the job asks".to_owned(),
+                "mend the cause and run it again, or let the job keep bad records as rejects",
             ),
             Some(_) if self.is_replace => (
                 "the table was left as it was, since bad records would be missing from it"

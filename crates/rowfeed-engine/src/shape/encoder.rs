@@ -10,11 +10,12 @@ use bumpalo::Bump;
 use foldhash::HashMap;
 use rowfeed_expr::Record;
 use rowfeed_model::target::row;
-use rowfeed_model::{Field, Flaw, Value, json};
+use rowfeed_model::{Field, Flaw, Type, Value, json};
 
 use super::needs::Needs;
 use super::plan::{Place, Plan, Route};
-use crate::pipeline::Outlet;
+use super::transform::Scratch;
+use crate::pipeline::{Destination, Outlet};
 
 /// What one record may grow to, since `unnest` can repeat a large value many times.
 const MAX_ENCODED_BYTES: usize = 512 << 20;
@@ -66,7 +67,7 @@ pub struct Visit {
 }
 
 impl Encoded {
-    /// Each row's bytes and shape. A line for standard output has no shape.
+    /// Each row's bytes and shape. A row for a stream has no shape.
     pub fn each_row(&self) -> impl Iterator<Item = (&[u8], Option<&Shape>)> {
         let mut start = 0;
         self.rows.iter().map(move |row| {
@@ -89,15 +90,23 @@ impl Encoded {
 struct Binding<'a> {
     names: Vec<&'a str>,
     shape: usize,
-    steps: Result<Vec<Step>, Flaw>,
+    places: Result<Vec<Place>, Flaw>,
 }
 
-#[derive(Clone, Copy)]
-enum Step {
-    Write(usize),
-    /// The field has no column yet. This is its place among the needs.
-    Observe(usize),
-    Skip,
+/// What a record needs of a table, which counts only if the record is not rejected after all.
+enum Need<'a> {
+    Column(Field<'a>),
+    Widening(usize, Type, Flaw),
+}
+
+/// How a piece is to be encoded, beyond what the job says.
+#[derive(Clone, Copy, Default)]
+pub struct Manner {
+    /// Rows for a stream are JSON for people to read, whatever the stream takes.
+    pub readable: bool,
+    /// A field gets its column only with its first value, which tells the type. That is for input
+    /// that comes a record at a time.
+    pub awaits_values: bool,
 }
 
 pub struct Encoder<'a> {
@@ -109,13 +118,16 @@ pub struct Encoder<'a> {
     binding_by_names: HashMap<(usize, Vec<&'a str>), usize>,
     /// For each visit, the binding of its last row.
     last_binding: Vec<usize>,
-    selected: Vec<Field<'a>>,
-    row_ends: Vec<usize>,
-    picked: Vec<Field<'a>>,
+    manner: Manner,
+    /// The current record's, each with its visit.
+    needs: Vec<(usize, Need<'a>)>,
+    scratch: Scratch<'a>,
+    parameters: Vec<Value<'a>>,
+    mapped: Vec<Field<'a>>,
 }
 
 impl<'a> Encoder<'a> {
-    pub fn new(outlet: &'a Outlet, arena: &'a Bump, expected_bytes: usize) -> Self {
+    pub fn new(outlet: &'a Outlet, arena: &'a Bump, expected_bytes: usize, manner: Manner) -> Self {
         Self {
             outlet,
             arena,
@@ -124,9 +136,11 @@ impl<'a> Encoder<'a> {
             bindings: Vec::new(),
             binding_by_names: HashMap::default(),
             last_binding: Vec::new(),
-            selected: Vec::new(),
-            row_ends: Vec::new(),
-            picked: Vec::new(),
+            manner,
+            needs: Vec::new(),
+            scratch: outlet.transform.scratch(),
+            parameters: Vec::new(),
+            mapped: Vec::new(),
         }
     }
 
@@ -146,10 +160,30 @@ impl<'a> Encoder<'a> {
         route: &mut dyn FnMut(&str) -> Route,
     ) {
         let (bytes, rows) = (self.out.bytes.len(), self.out.rows.len());
-        match self.rows(record, route) {
+        let mut scratch = std::mem::take(&mut self.scratch);
+        let result =
+            self.outlet.transform.apply(record, self.arena, &mut scratch, &mut |row, record| {
+                if self.out.bytes.len() - bytes > MAX_ENCODED_BYTES {
+                    let limit = MAX_ENCODED_BYTES >> 20;
+                    return Err(Flaw::new(format!("the record's rows come to over {limit} MiB")));
+                }
+                self.row(row, record, route)
+            });
+        self.scratch = scratch;
+        match result {
             Ok(()) if self.out.rows.len() == rows => self.out.filtered += 1,
-            Ok(()) => self.out.accepted.push(Accepted { span, rows_end: self.out.rows.len() }),
+            Ok(()) => {
+                self.out.accepted.push(Accepted { span, rows_end: self.out.rows.len() });
+                for (visit, need) in self.needs.drain(..) {
+                    let needs = &mut self.out.visits[visit].needs;
+                    match need {
+                        Need::Column(field) => needs.add(field.name).observe(field.value),
+                        Need::Widening(column, to, why) => needs.widen(column, to, why),
+                    }
+                }
+            }
             Err(flaw) => {
+                self.needs.clear();
                 self.out.bytes.truncate(bytes);
                 self.out.rows.truncate(rows);
                 self.out.versions.truncate(rows);
@@ -158,55 +192,40 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    fn rows(
-        &mut self,
-        record: Record<'_, 'a>,
-        route: &mut dyn FnMut(&str) -> Route,
-    ) -> Result<(), Flaw> {
-        let Some(query) = &self.outlet.query else { return self.row(record.fields, record, route) };
-        let (mut selected, mut ends) =
-            (take_empty(&mut self.selected), take_empty(&mut self.row_ends));
-        query.run(record, self.arena, &mut selected, &mut ends)?;
-        let (first_byte, mut start) = (self.out.bytes.len(), 0);
-        for &end in &ends {
-            self.row(&selected[start..end], record, route)?;
-            start = end;
-            if self.out.bytes.len() - first_byte > MAX_ENCODED_BYTES {
-                let limit = MAX_ENCODED_BYTES >> 20;
-                return Err(Flaw::new(format!("the record's rows come to over {limit} MiB")));
-            }
-        }
-        (self.selected, self.row_ends) = (selected, ends);
-        Ok(())
-    }
-
     fn row(
         &mut self,
-        fields: &[Field<'a>],
+        row: &[Field<'a>],
         record: Record<'_, 'a>,
         route: &mut dyn FnMut(&str) -> Route,
     ) -> Result<(), Flaw> {
-        let mut picked = take_empty(&mut self.picked);
-        let fields = match &self.outlet.columns {
-            Some(columns) => {
-                columns.apply(fields, self.arena, &mut picked).map(|()| &picked[..])?
+        let (outlet, out) = (self.outlet, &mut self.out.bytes);
+        let shape = match &outlet.destination {
+            Destination::Stream(_) if self.manner.readable => {
+                json::write_object(row, out).map(|()| 0)?
             }
-            None => fields,
-        };
-        let shape = if let Some(destination) = &self.outlet.destination {
-            let visit = match &destination.pattern.template {
-                Some(template) => self.visit(template.render(fields, record, self.arena)?, route),
-                None if self.out.visits.is_empty() => self.visit(&destination.pattern.name, route),
-                None => 0,
-            };
-            self.cells(visit, fields)?
-        } else {
-            json::write_object(fields, &mut self.out.bytes)?;
-            self.out.bytes.push(b'\n');
-            0
+            Destination::Stream(to) => to.encode(row, record.meta, self.arena, out).map(|()| 0)?,
+            Destination::Tables(tables) => {
+                let visit = if tables.pattern.is_fixed() && !self.out.visits.is_empty() {
+                    0
+                } else {
+                    let Some(name) = tables.pattern.name_for(row, record, self.arena)? else {
+                        return Ok(());
+                    };
+                    self.visit(name, route)
+                };
+                match &outlet.mapping {
+                    Some(mapping) => {
+                        let mut mapped = std::mem::take(&mut self.mapped);
+                        mapping.apply(row, self.arena, &mut self.parameters, &mut mapped)?;
+                        let shape = self.cells(visit, &mapped);
+                        self.mapped = mapped;
+                        shape?
+                    }
+                    None => self.cells(visit, row)?,
+                }
+            }
         };
         self.out.rows.push(EncodedRow { end: self.out.bytes.len(), shape });
-        self.picked = picked;
         Ok(())
     }
 
@@ -231,23 +250,26 @@ impl<'a> Encoder<'a> {
             self.last_binding[visit] = self.bind(visit, fields)?;
         }
         let binding = &self.bindings[self.last_binding[visit]];
-        let steps = binding.steps.as_ref().map_err(Flaw::clone)?;
-        let Encoded { bytes, shapes, visits, versions, .. } = &mut self.out;
-        let (Shape { plan, columns }, needs) = (&shapes[binding.shape], &mut visits[visit].needs);
+        let places = binding.places.as_ref().map_err(Flaw::clone)?;
+        let Encoded { bytes, shapes, versions, .. } = &mut self.out;
+        let Shape { plan, columns } = &shapes[binding.shape];
 
         row::start(columns.len(), bytes);
         let mut version = None;
-        for (field, &step) in fields.iter().zip(steps) {
-            let at = match step {
-                Step::Write(at) => at,
-                Step::Observe(new) => {
-                    needs.added[new].observe(field.value);
+        for (field, &place) in fields.iter().zip(places) {
+            let at = match place {
+                Place::Column(at) => at,
+                Place::NewColumn => {
+                    let can_wait = self.manner.awaits_values
+                        && field.value == Value::Null
+                        && fields.iter().any(|field| field.value != Value::Null);
+                    self.needs.extend((!can_wait).then_some((visit, Need::Column(*field))));
                     continue;
                 }
-                Step::Skip => continue,
+                Place::Nowhere => continue,
             };
-            let column = &plan.table.columns[at];
-            let written = match plan.conversions[at].apply(field.value, self.arena) {
+            let (column, conversion) = (&plan.table.columns[at], &plan.conversions[at]);
+            let written = match conversion.apply(field.value, self.arena) {
                 Ok(Value::Null) if plan.key.contains(&at) || plan.newer_by == Some(at) => {
                     Err(Flaw::new("rows are matched by this column, so it cannot be NULL"))
                 }
@@ -255,11 +277,11 @@ impl<'a> Encoder<'a> {
                     if plan.newer_by == Some(at) {
                         version = sort_order(value);
                     }
-                    row::push_value(value, column, self.arena, bytes)
+                    row::push_value(value, column, conversion, self.arena, bytes)
                 }
                 Err(flaw) => match plan.wider_type(at, field.value) {
                     Some(wider) => {
-                        needs.widen(at, wider, flaw);
+                        self.needs.push((visit, Need::Widening(at, wider, flaw)));
                         Ok(())
                     }
                     None => Err(flaw),
@@ -274,35 +296,19 @@ impl<'a> Encoder<'a> {
     }
 
     fn bind(&mut self, visit: usize, fields: &[Field<'a>]) -> Result<usize, Flaw> {
-        let Visit { route, needs, .. } = &mut self.out.visits[visit];
-        let plan = route.as_ref().map_err(Flaw::clone)?;
+        let plan = self.out.visits[visit].route.as_ref().map_err(Flaw::clone)?;
         let key = (visit, fields.iter().map(|field| field.name).collect::<Vec<_>>());
         if let Some(&known) = self.binding_by_names.get(&key) {
             return Ok(known);
         }
-        let mut columns = Vec::new();
-        let steps = plan.bind(&key.1).map(|places| {
-            let step = |(place, name): (Place, &&str)| match place {
-                Place::Column(at) => {
-                    columns.push(at);
-                    Step::Write(at)
-                }
-                Place::NewColumn => Step::Observe(needs.add(name)),
-                Place::Nowhere => Step::Skip,
-            };
-            places.into_iter().zip(&key.1).map(step).collect()
-        });
-        self.bindings.push(Binding { names: key.1.clone(), shape: self.out.shapes.len(), steps });
+        let places = plan.bind(&key.1);
+        let column = |place: &Place| if let Place::Column(at) = *place { Some(at) } else { None };
+        let columns = places.iter().flatten().filter_map(column).collect();
+        self.bindings.push(Binding { names: key.1.clone(), shape: self.out.shapes.len(), places });
         self.out.shapes.push(Shape { plan: Arc::clone(plan), columns });
         self.binding_by_names.insert(key, self.bindings.len() - 1);
         Ok(self.bindings.len() - 1)
     }
-}
-
-/// Borrows a scratch list by moving it, which leaves the encoder free to be borrowed too.
-fn take_empty<T>(scratch: &mut Vec<T>) -> Vec<T> {
-    scratch.clear();
-    std::mem::take(scratch)
 }
 
 /// `None` for a value whose order only the database knows.

@@ -1,16 +1,20 @@
-//! From a chunk of bytes to encoded rows: decode, declared fields, query, declared columns, route,
-//! encode. Nothing here does I/O.
+//! From a chunk of bytes to encoded rows: decode, pick the declared fields, transform, route,
+//! map, encode. Nothing here does I/O.
 
 mod declared;
 mod encoder;
+mod mapping;
 mod needs;
 mod pattern;
 mod piece;
 mod plan;
+mod transform;
 
 pub use declared::Declared;
-pub use encoder::{Accepted, Encoded, Refusal, Shape};
+pub use encoder::{Accepted, Encoded, Manner, Refusal, Shape};
+pub use mapping::Mapping;
 pub use needs::Needs;
 pub use pattern::TablePattern;
 pub use piece::Piece;
 pub use plan::{MAX_COLUMNS, Plan, Route, Routes};
+pub use transform::Transform;

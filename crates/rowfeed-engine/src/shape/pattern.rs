@@ -2,15 +2,23 @@
 //!
 //! The schema is split off the job's own text. Whatever a record puts into a name stays in the name.
 
-use rowfeed_expr::Template;
+use crate::shim::{Argument, Block};
+use bumpalo::Bump;
+use rowfeed_expr::{Record, Template};
 use rowfeed_model::time::Zone;
-use rowfeed_model::{Error, Result};
+use rowfeed_model::{Error, Field, Flaw, Result, Value, convert};
 
 pub struct TablePattern {
     pub schema: Option<String>,
-    /// The name, or the template's text.
+    /// The name, or the text of what computes it.
     pub name: String,
-    pub template: Option<Template>,
+    namer: Namer,
+}
+
+enum Namer {
+    Fixed,
+    Template(Template),
+    Block(Block),
 }
 
 impl TablePattern {
@@ -28,9 +36,52 @@ impl TablePattern {
             return Err(Error::usage(format!("{text:?} is not a table's name"))
                 .remedy("write name or schema.name, with double quotes around a part with a dot"));
         }
-        let template = is_template.then(|| Template::compile(&name, zone)).transpose()?;
-        Ok(Self { schema, name, template })
+        let namer = if is_template {
+            Namer::Template(Template::compile(&name, zone)?)
+        } else {
+            Namer::Fixed
+        };
+        Ok(Self { schema, name, namer })
     }
+
+    pub fn of_block(source: &str, schema: Option<&str>) -> Result<Self> {
+        let namer = Namer::Block(Block::compile(source)?);
+        Ok(Self { schema: schema.map(str::to_owned), name: source.to_owned(), namer })
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        matches!(self.namer, Namer::Fixed)
+    }
+
+    pub fn block(&self) -> Option<&Block> {
+        if let Namer::Block(block) = &self.namer { Some(block) } else { None }
+    }
+
+    /// The name of a row's table. `None` if the row is to be left out.
+    pub fn name_for<'a>(
+        &'a self,
+        row: &[Field<'a>],
+        record: Record<'_, 'a>,
+        arena: &'a Bump,
+    ) -> Result<Option<&'a str>, Flaw> {
+        let name = match &self.namer {
+            Namer::Fixed => return Ok(Some(&self.name)),
+            Namer::Template(template) => return template.render(row, record, arena).map(Some),
+            Namer::Block(block) => match block.call(&[Argument::Record(row)], arena)? {
+                Value::Null => return Ok(None),
+                name => convert::text(name, arena)?,
+            },
+        };
+        // A block writes a name as SQL would, so it may repeat the job's schema, or use quotes.
+        let in_schema = name.split_once('.').filter(|(schema, _)| {
+            self.schema.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(unquoted(schema)))
+        });
+        Ok(Some(unquoted(in_schema.map_or(name, |(_, name)| name))))
+    }
+}
+
+fn unquoted(name: &str) -> &str {
+    name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name)
 }
 
 /// The first part of a name, without its quotes, and what follows it.
@@ -65,7 +116,7 @@ mod tests {
             ("logs.{{ tag }}", Some("logs"), "{{ tag }}", true),
         ] {
             let pattern = TablePattern::compile(text, &Zone::default()).unwrap();
-            let parts = (pattern.schema.as_deref(), &*pattern.name, pattern.template.is_some());
+            let parts = (pattern.schema.as_deref(), &*pattern.name, !pattern.is_fixed());
             assert_eq!(parts, (schema, name, is_template), "{text}");
         }
     }

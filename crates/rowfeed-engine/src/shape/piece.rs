@@ -1,15 +1,16 @@
 //! A chunk on its way through the engine, with what each output made of it.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bumpalo::Bump;
 use rowfeed_expr::Record;
 use rowfeed_model::source::{Chunk, MetaKey, Metadata};
 use rowfeed_model::time::Timestamp;
-use rowfeed_model::{Flaw, Result, Value};
+use rowfeed_model::{Error, Flaw, Result, Value};
 
-use super::encoder::{Encoded, Encoder, Refusal};
+use super::encoder::{Encoded, Encoder, Manner, Refusal};
 use super::plan::Route;
 use crate::{Pipeline, Reject};
 
@@ -22,6 +23,7 @@ pub struct Piece {
     pub have: Arc<[u64]>,
     /// What `meta('time')` gives.
     pub time: Timestamp,
+    pub manner: Manner,
     /// One for each output.
     pub encoded: Vec<Encoded>,
 }
@@ -30,7 +32,7 @@ impl Piece {
     /// A piece that holds records for every output, and is yet to be encoded.
     pub fn new(chunk: Chunk, pipeline: &Pipeline) -> Self {
         let have = vec![0; pipeline.outlets.len()].into();
-        Self { chunk, have, time: pipeline.started, encoded: Vec::new() }
+        Self { chunk, have, time: pipeline.started, manner: Manner::default(), encoded: Vec::new() }
     }
 
     /// About how much memory it holds.
@@ -65,8 +67,11 @@ impl Piece {
     /// Encodes the records by the routes as they now stand.
     pub fn encode(&mut self, pipeline: &Pipeline, lookup: Lookup<'_>) -> Result<()> {
         let (chunk, arena) = (&self.chunk, Bump::new());
-        let mut encoders: Vec<_> =
-            pipeline.outlets.iter().map(|it| Encoder::new(it, &arena, chunk.bytes.len())).collect();
+        let mut encoders: Vec<_> = pipeline
+            .outlets
+            .iter()
+            .map(|it| Encoder::new(it, &arena, chunk.bytes.len(), self.manner))
+            .collect();
         let lines = Lines::of(chunk);
         let mut declared = Vec::new();
         let mut failure = None;
@@ -77,14 +82,14 @@ impl Piece {
                 }
                 (fields, _) => fields,
             };
-            let meta = Meta { chunk, lines: &lines, start: span.start, time: self.time };
+            let meta = Meta { chunk, lines: &lines, span: span.clone(), time: self.time };
             for (output, encoder) in encoders.iter_mut().enumerate() {
                 if meta.offset() < self.have[output] {
                     continue;
                 }
                 let mut route = |name: &str| {
-                    let destination = pipeline.outlets[output].destination.as_ref();
-                    let known = destination.and_then(|it| it.routes.get(name));
+                    let known =
+                        pipeline.outlets[output].tables().and_then(|it| it.routes.get(name));
                     known.map_or_else(|| lookup(output, name), Ok).unwrap_or_else(|error| {
                         Err(Flaw::new(&failure.get_or_insert(error).message))
                     })
@@ -98,7 +103,9 @@ impl Piece {
             }
         });
         self.encoded = encoders.into_iter().map(Encoder::finish).collect();
-        failure.map_or(Ok(()), Err)
+        let mut flaws = self.encoded.iter().flat_map(|it| &it.refused).map(|it| &it.flaw);
+        let of_job = flaws.find(|flaw| flaw.is_jobs()).map(|flaw| Error::fatal(flaw.to_string()));
+        failure.or(of_job).map_or(Ok(()), Err)
     }
 }
 
@@ -127,24 +134,26 @@ impl<'a> Lines<'a> {
 struct Meta<'m, 'a> {
     chunk: &'a Chunk,
     lines: &'m Lines<'a>,
-    start: usize,
+    span: Range<usize>,
     time: Timestamp,
 }
 
 impl Meta<'_, '_> {
     fn offset(&self) -> u64 {
-        self.chunk.offset + self.start as u64
+        self.chunk.offset + self.span.start as u64
     }
 }
 
 impl<'a> Metadata<'a> for Meta<'_, 'a> {
     fn get(&self, key: MetaKey) -> Value<'a> {
+        let event = || self.chunk.origin.decoder.event(self.chunk.bytes.get(self.span.clone())?);
         match key {
             MetaKey::File => Value::Text(&self.chunk.origin.name),
-            MetaKey::Line => Value::Int(self.lines.at(self.start) as i64),
+            MetaKey::Line => Value::Int(self.lines.at(self.span.start) as i64),
             MetaKey::Offset => Value::Int(self.offset() as i64),
-            MetaKey::Time => Value::Instant(self.time),
-            MetaKey::Tag | MetaKey::Topic | MetaKey::Partition => Value::Null,
+            MetaKey::Time => Value::Instant(event().map_or(self.time, |(_, time)| time)),
+            MetaKey::Tag => event().map_or(Value::Null, |(tag, _)| Value::Text(tag)),
+            MetaKey::Topic | MetaKey::Partition => Value::Null,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use foldhash::HashMap;
 use rowfeed_model::convert::{Conversion, holds, infer, widen};
 use rowfeed_model::job::Extra;
-use rowfeed_model::target::{Dialect, Table, TableName};
+use rowfeed_model::target::{Dialect, Table, TableName, Takes};
 use rowfeed_model::{Digits, Error, Flaw, Result, Type, Value, excerpt, nearest};
 
 use crate::pipeline::Outlet;
@@ -44,6 +44,11 @@ pub struct Plan {
     pub conversions: Vec<Conversion>,
     pub key: Vec<usize>,
     pub newer_by: Option<usize>,
+    /// The INSERT that each row takes in place of the bulk path, and how many of the table's last
+    /// columns are its parameters.
+    pub statement: Option<(String, usize)>,
+    /// Columns whose types were inferred, but cannot be changed.
+    pub frozen: Vec<usize>,
     /// The key and the version: fields without which a record cannot be placed.
     required: Vec<String>,
     extra: Extra,
@@ -76,6 +81,8 @@ impl Plan {
             conversions: Vec::new(),
             key: Vec::new(),
             newer_by: None,
+            frozen: Vec::new(),
+            statement: outlet.mapping.as_ref().and_then(|it| it.statement(name, dialect)),
             required: spec.key.iter().chain(&spec.newer_by).cloned().collect(),
             extra: match spec.extra {
                 Some(extra) if exists => extra,
@@ -132,8 +139,12 @@ impl Plan {
 
     /// An exact match, or else the one column that differs only in case.
     pub fn column(&self, field: &str) -> Option<usize> {
-        let name = self.dialect.column_name(field);
-        self.exact.get(&*name).copied().or_else(|| *self.folded.get(&name.to_lowercase())?)
+        let find = |name: &str| {
+            self.exact.get(name).copied().or_else(|| *self.folded.get(&name.to_lowercase())?)
+        };
+        // Where a user gave a column too long a name, the database has cut it.
+        let cut = &field[..field.floor_char_boundary(self.dialect.max_name_bytes())];
+        find(&self.dialect.column_name(field)).or_else(|| find(cut).filter(|_| !self.table.ours))
     }
 
     fn hint(&self, field: &str) -> String {
@@ -190,7 +201,9 @@ impl Plan {
             && !field.contains('\0')
             && self.dialect.column_name(field).len() <= self.dialect.max_name_bytes();
         let reason = match (column, self.extra) {
-            (Some(at), _) if !self.table.columns[at].generated => return Ok(Place::Column(at)),
+            (Some(at), _) if self.table.columns[at].takes != Takes::Never => {
+                return Ok(Place::Column(at));
+            }
             (_, Extra::Ignore) => return Ok(Place::Nowhere),
             (Some(_), _) => "the database computes this column; drop it with --extra ignore".into(),
             (None, Extra::Add) if is_name => return Ok(Place::NewColumn),
@@ -213,8 +226,11 @@ impl Plan {
             Type::Decimal(Digits::Binary { .. }) => Type::TEXT,
             _ => return None,
         };
-        // Versions that became text would no longer sort as they should.
-        (wider != Type::TEXT || self.newer_by != Some(column)).then_some(wider)
+        // As text, versions would no longer sort, and keys would be respelled and no longer match.
+        let is_matched =
+            self.newer_by == Some(column) || (self.key.contains(&column) && *ty != Type::Int64);
+        let is_fixed = self.frozen.contains(&column) || (is_matched && wider == Type::TEXT);
+        (!is_fixed).then_some(wider)
     }
 
     /// Whether the database itself keeps two writers from inserting one key.

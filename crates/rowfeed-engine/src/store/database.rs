@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use rowfeed_model::target::{Access, Connection, Dialect, Table, TableName, Target};
+use rowfeed_model::time::Zone;
 use rowfeed_model::{Error, ErrorKind, Result, Stop};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -12,6 +13,8 @@ pub struct Database {
     pub connection: Box<dyn Connection>,
     pub dialect: &'static dyn Dialect,
     pub in_transaction: bool,
+    /// Its transactions could not be redone, or may rightly last, so no timeout applies to them.
+    pub is_patient: bool,
     tables: HashMap<TableName, Arc<Table>>,
     /// The tables that cannot change until the transaction ends.
     held: HashSet<TableName>,
@@ -25,6 +28,7 @@ impl Database {
             dialect: connection.dialect(),
             connection,
             in_transaction: false,
+            is_patient: true,
             tables: HashMap::default(),
             held: HashSet::default(),
             locked: HashSet::default(),
@@ -36,6 +40,9 @@ impl Database {
         if !self.in_transaction {
             self.connection.send(self.dialect.begin())?;
             self.in_transaction = true;
+            if let Some(timeouts) = self.dialect.timeouts().filter(|_| !self.is_patient) {
+                self.connection.send(timeouts)?;
+            }
         }
         Ok(())
     }
@@ -72,6 +79,12 @@ impl Database {
         }
     }
 
+    /// Waits for those who are writing the table, and keeps all others from it. Readers go on.
+    pub fn lock_out_writers(&mut self, table: &TableName) -> Result<()> {
+        self.begin()?;
+        self.dialect.lock_out_writers(table).map_or(Ok(()), |sql| self.connection.send(&sql))
+    }
+
     /// Does some writes, or none of them if the database refuses a row.
     pub fn attempt<T>(&mut self, writes: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.connection.send("SAVEPOINT attempt")?;
@@ -97,10 +110,10 @@ impl Database {
     }
 
     /// The table as it is, and as it will stay until the transaction ends.
-    pub fn hold(&mut self, name: &TableName) -> Result<Option<Arc<Table>>> {
+    pub fn hold(&mut self, name: &TableName, zone: &Zone) -> Result<Option<Arc<Table>>> {
         self.begin()?;
         while let Some(table) = self.table(name)? {
-            if self.held.contains(name) || self.connection.hold(&table)? {
+            if self.held.contains(name) || self.connection.hold(&table, zone)? {
                 self.held.insert(name.clone());
                 return Ok(Some(table));
             }

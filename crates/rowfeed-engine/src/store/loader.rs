@@ -4,17 +4,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashSet;
 use rowfeed_model::Result;
-use rowfeed_model::job::Mode;
-use rowfeed_model::target::TableName;
 
 use super::Database;
 use super::routing::Router;
 use super::schema::Change;
 use super::write::{Fate, Isolator, Row};
 use crate::Counts;
-use crate::pipeline::Destination;
+use crate::pipeline::Tables;
 use crate::shape::{Accepted, Encoded, Needs, Piece, Refusal, Route, Routes, Shape};
 
 pub struct Loader<'p> {
@@ -25,8 +22,6 @@ pub struct Loader<'p> {
     output: usize,
     pub routes: &'p Routes,
     isolator: Isolator,
-    /// The tables that a replace has emptied.
-    emptied: HashSet<TableName>,
 }
 
 /// What became of one piece's records in one output.
@@ -40,17 +35,10 @@ pub struct Written {
 }
 
 impl<'p> Loader<'p> {
-    pub fn new(router: Router<'p>, output: usize, destination: &'p Destination) -> Self {
-        let (target, routes) = (destination.target, &destination.routes);
+    pub fn new(router: Router<'p>, output: usize, tables: &'p Tables) -> Self {
+        let (target, routes) = (tables.target, &tables.routes);
         routes.retain(|_| false);
-        Self {
-            router,
-            target,
-            output,
-            routes,
-            isolator: Isolator::default(),
-            emptied: HashSet::default(),
-        }
+        Self { router, target, output, routes, isolator: Isolator::default() }
     }
 
     pub fn look_up(&self, db: &mut Database, name: &str) -> Result<Route> {
@@ -60,22 +48,30 @@ impl<'p> Loader<'p> {
         }
     }
 
+    /// Empties the output's table, or drops it if it is to be made anew.
+    pub fn empty(&self, db: &mut Database) -> Result<()> {
+        let name = &self.router.pattern.name;
+        let Some(plan) = self.look_up(db, name)?.ok().filter(|plan| plan.exists) else {
+            return Ok(());
+        };
+        let table = &plan.table.name;
+        db.lock_out_writers(table)?;
+        let how = if self.router.outlet.spec.recreate { "DROP TABLE" } else { "DELETE FROM" };
+        db.execute(&format!("{how} {}", db.dialect.table(table)))
+            .and_then(|_| db.connection.check_deferred())
+            .map_err(|error| error.not_a_rows().context(format_args!("could not empty {table}")))?;
+        db.forget(table);
+        self.routes.retain(|_| false);
+        Ok(())
+    }
+
     /// The route as it will stand until the transaction ends.
     pub fn hold(&mut self, db: &mut Database, name: &str) -> Result<Route> {
         let route = self.look_up(db, name)?;
         let Some(plan) = route.as_ref().ok().filter(|plan| plan.exists) else { return Ok(route) };
         let table = &plan.table.name;
-        if self.router.outlet.spec.mode == Mode::Replace && self.emptied.insert(table.clone()) {
-            db.lock(&table.to_string())?;
-            let how = if self.router.outlet.spec.recreate { "DROP TABLE" } else { "DELETE FROM" };
-            let emptied = db.execute(&format!("{how} {}", db.dialect.table(table)));
-            emptied.map_err(|error| {
-                error.not_a_rows().context(format_args!("could not empty {table}"))
-            })?;
-            db.forget(table);
-        }
-        let held = db.hold(table)?;
-        if !held.is_some_and(|held| Arc::ptr_eq(&held, &plan.table)) {
+        let held = db.hold(table, &self.router.outlet.zone)?;
+        if held.is_none_or(|held| held.revision != plan.table.revision) {
             return Ok(self.routes.set(name, self.router.route(db, name)?));
         }
         if self.router.outlet.spec.mode.is_keyed() && !plan.key_is_unique() {
@@ -107,14 +103,27 @@ impl<'p> Loader<'p> {
             && (plan.exists, plan.table.ours) == (planned.exists, planned.table.ours)
             && plan.table.revision == planned.table.revision
         {
-            notes = Change::plan(db, &self.router, &plan, needs)?.apply(db, &plan.table)?;
-            if !plan.exists {
-                self.router.created += 1;
-                self.emptied.insert(table.clone());
-            }
+            notes = Change::plan(db, &self.router, &plan, needs)?.apply(
+                db,
+                &plan.table,
+                &mut self.router,
+            )?;
+            self.router.created += usize::from(!plan.exists);
         }
         self.routes.set(name, self.router.route(db, name)?).ok();
         Ok(notes)
+    }
+
+    /// Creates the output's one table if its columns are known, although no record has come for it.
+    pub fn create_declared(&mut self, db: &mut Database) -> Result<Vec<String>> {
+        let outlet = self.router.outlet;
+        let is_declared = !outlet.listed.is_empty() || outlet.spec.like.is_some();
+        match self.router.only_table().filter(|_| is_declared) {
+            Some(name) if self.look_up(db, name)?.is_ok_and(|plan| !plan.exists) => {
+                self.evolve(db, name, &Needs::default())
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// A refused name is looked up again after each commit, since its table may have been made.
@@ -132,6 +141,7 @@ impl<'p> Loader<'p> {
         let encoded = || pieces.iter().map(|piece| &piece.encoded[self.output]);
         let mut rows = Vec::with_capacity(encoded().map(|it| it.rows.len()).sum());
         let mut record = 0;
+        db.begin()?;
         for encoded in encoded() {
             let mut own = encoded.each_row().enumerate();
             let mut start = 0;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rowfeed_model::job::Mode;
 use rowfeed_model::target::{Table, TableName};
-use rowfeed_model::{Error, Flaw, Result, excerpt};
+use rowfeed_model::{Error, Flaw, Result, Type, excerpt};
 
 use super::Database;
 use crate::pipeline::Outlet;
@@ -22,17 +22,19 @@ pub struct Router<'p> {
     prefix: String,
     /// How many tables it has created.
     pub created: usize,
+    /// The columns that it has failed to widen, and so takes as they are.
+    pub frozen: Vec<(TableName, String)>,
 }
 
 impl<'p> Router<'p> {
     pub fn new(db: &mut Database, outlet: &'p Outlet, pattern: &'p TablePattern) -> Result<Self> {
         let (schema, prefix) = place(db, pattern, outlet.spec.schema.as_deref())?;
-        Ok(Self { outlet, pattern, schema, prefix, created: 0 })
+        Ok(Self { outlet, pattern, schema, prefix, created: 0, frozen: Vec::new() })
     }
 
-    /// The one table that the output writes, unless it has a template.
+    /// The one table that the output writes, unless records name theirs.
     pub fn only_table(&self) -> Option<&'p str> {
-        self.pattern.template.is_none().then_some(&self.pattern.name)
+        self.pattern.is_fixed().then_some(&self.pattern.name)
     }
 
     /// The table's own name if it exists, or the one that it will get.
@@ -60,13 +62,14 @@ impl<'p> Router<'p> {
     }
 
     /// What the output is called in its ledger, however the job spelled its table.
-    pub fn target(&self, db: &mut Database) -> Result<String> {
-        let table = self.resolve(db, &self.pattern.name)?;
-        Ok(if self.ledger_schema() == self.schema.as_deref() {
-            table.name
+    pub fn target(&self, table: &TableName, ledger_schema: Option<&str>) -> String {
+        let name = if ledger_schema == self.schema.as_deref() {
+            table.name.clone()
         } else {
             table.to_string()
-        })
+        };
+        let name = if self.only_table().is_some() { name } else { without_spacing(&name) };
+        self.outlet.spec.twin.iter().fold(name, |name, twin| format!("{name}#{twin}"))
     }
 
     /// Looks a name up. What would be a mistake in the job is, in a record, that record's flaw.
@@ -99,6 +102,9 @@ impl<'p> Router<'p> {
         let spec = &self.outlet.spec;
         let max_tables = spec.max_tables.unwrap_or(DEFAULT_MAX_TABLES);
         let (cause, remedy) = match &table {
+            None if self.outlet.mapping.is_some() => {
+                (format!("there is no table {name}"), "create it".into())
+            }
             None if spec.create == Some(false) => {
                 (format!("there is no table {name}"), "create it, or let the job create it".into())
             }
@@ -117,9 +123,27 @@ impl<'p> Router<'p> {
                 ),
                 "use --mode upsert".into(),
             ),
-            _ => return Plan::new(self.outlet, name, table, db.dialect).map(Arc::new),
+            _ => {
+                let table = table.map(|table| self.as_written(db, table));
+                let mut plan = Plan::new(self.outlet, name, table, db.dialect)?;
+                let frozen = self.frozen.iter().filter(|(table, _)| table == name);
+                plan.frozen = frozen.filter_map(|(_, column)| plan.table.column(column)).collect();
+                return Ok(Arc::new(plan));
+            }
         };
         Err(Error::fatal(cause).remedy(remedy))
+    }
+
+    /// The table as the output sees it: under a mapping, the database parses every value.
+    fn as_written(&self, db: &Database, table: Arc<Table>) -> Arc<Table> {
+        let Some(mapping) = &self.outlet.mapping else { return table };
+        let mut table = Table { ours: false, as_text: true, ..Arc::unwrap_or_clone(table) };
+        mapping.extend(&mut table);
+        for column in &mut table.columns {
+            column.exact &= column.ty == Type::TEXT;
+            (column.ty, column.encode) = (Type::Other, db.dialect.text_encoder());
+        }
+        table.into()
     }
 
     /// The table that new ones are made like, if the job names one.
@@ -163,16 +187,28 @@ fn existing(db: &mut Database, name: TableName) -> Result<TableName> {
     })
 }
 
+/// A template or block without the blanks that stand between braces and outside quotes.
+pub fn without_spacing(text: &str) -> String {
+    let (mut depth, mut quote) = (0, None);
+    let is_kept = |&c: &char| {
+        match (quote, c) {
+            (None, '"' | '\'') => quote = Some(c),
+            (None, '{') => depth += 1,
+            (None, '}') => depth -= 1,
+            _ => quote = quote.filter(|&open| open != c),
+        }
+        depth <= 0 || quote.is_some() || !c.is_whitespace()
+    };
+    text.chars().filter(is_kept).collect()
+}
+
 fn name_fault(name: &str, max_bytes: usize) -> Option<String> {
     let lower = name.to_lowercase();
     if name.len() > max_bytes {
         Some(format!("is longer than the database's {max_bytes} bytes"))
     } else if name.contains(char::is_control) {
         Some("holds a control character".into())
-    } else if super::ledger::TABLES.contains(&lower.as_str())
-        || lower == rowfeed_model::target::STAGE
-        || lower.starts_with("sqlite_")
-    {
+    } else if super::ledger::TABLES.contains(&lower.as_str()) || lower.starts_with("sqlite_") {
         Some("is reserved".into())
     } else {
         None

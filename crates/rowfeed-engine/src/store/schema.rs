@@ -1,7 +1,7 @@
 //! Creates and changes tables so that records fit.
 
 use rowfeed_model::target::{Column, Table, TableName};
-use rowfeed_model::{Error, Flaw, Result, Type};
+use rowfeed_model::{Error, ErrorKind, Flaw, Result, Type};
 
 use super::Database;
 use super::routing::Router;
@@ -88,8 +88,8 @@ impl Change {
                 continue;
             }
             let declared = router.outlet.declared_type(&new.field);
-            if let (None, Some(doubt)) = (&declared, &new.doubt) {
-                self.doubts.push(format!("the column {name:?} is text: {}", doubt.reason()));
+            if let (None, Some(doubt)) = (&declared, new.doubt()) {
+                self.doubts.push(format!("the column {name:?} is text: {}", doubt));
             }
             let ty = declared.or_else(|| new.ty.clone()).unwrap_or(Type::TEXT);
             let sql_type = router.outlet.listing(&new.field).and_then(|it| it.sql_type.clone());
@@ -111,18 +111,31 @@ impl Change {
     }
 
     /// Returns what to tell the user.
-    pub fn apply(self, db: &mut Database, table: &Table) -> Result<Vec<String>> {
+    pub fn apply(
+        self,
+        db: &mut Database,
+        table: &Table,
+        router: &mut Router<'_>,
+    ) -> Result<Vec<String>> {
         db.forget(&table.name);
         for statement in &self.statements {
             db.execute(statement).map_err(|error| failed(error, statement))?;
         }
-        for Widening { column, to, .. } in &self.widenings {
-            let column = &table.columns[*column];
+        let mut notes = self.summaries;
+        for Widening { column, to, note } in self.widenings {
+            let column = &table.columns[column];
             let attempt = format!("widen {:?} of {} to {to}", column.name, table.name);
-            db.connection.widen(table, column, to).map_err(|error| failed(error, &attempt))?;
+            notes.push(match db.attempt(|db| db.connection.widen(table, column, &to)) {
+                Ok(()) => note,
+                Err(Error { kind: ErrorKind::Row { .. }, message, .. }) => {
+                    router.frozen.push((table.name.clone(), column.name.clone()));
+                    format!("could not {attempt}, so what does not fit is rejected: {message}")
+                }
+                Err(error) => return Err(failed(error, &attempt)),
+            });
         }
-        let widened = self.widenings.into_iter().map(|widening| widening.note);
-        Ok(self.summaries.into_iter().chain(widened).chain(self.doubts).collect())
+        notes.extend(self.doubts);
+        Ok(notes)
     }
 }
 

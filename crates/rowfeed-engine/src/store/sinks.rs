@@ -22,22 +22,25 @@ impl<'p> Sinks<'p> {
         let connected = pipeline.targets.iter().map(|it| Database::connect(&**it, access, stop));
         let mut databases = connected.collect::<Result<Vec<_>>>()?;
         let loaders = pipeline.outlets.iter().enumerate().map(|(output, outlet)| {
-            let Some(to) = &outlet.destination else { return Ok(None) };
+            let Some(to) = outlet.tables() else { return Ok(None) };
             let router = Router::new(&mut databases[to.target], outlet, &to.pattern)?;
             Ok(Some(Loader::new(router, output, to)))
         });
         Ok(Self { pipeline, loaders: loaders.collect::<Result<_>>()?, databases })
     }
 
-    /// `None` for standard output.
+    /// `None` for a stream.
     pub fn of(&mut self, output: usize) -> Option<(&mut Database, &mut Loader<'p>)> {
         let loader = self.loaders.get_mut(output)?.as_mut()?;
         Some((&mut self.databases[loader.target], loader))
     }
 
+    pub fn tables_of(&mut self, output: usize) -> Result<(&mut Database, &mut Loader<'p>)> {
+        self.of(output).ok_or_else(|| Error::usage("the target is not a database"))
+    }
+
     pub fn look_up(&mut self, output: usize, name: &str) -> Result<Route> {
-        let (db, loader) =
-            self.of(output).ok_or_else(|| Error::fatal("the output has no tables"))?;
+        let (db, loader) = self.tables_of(output)?;
         loader.look_up(db, name)
     }
 

@@ -12,6 +12,8 @@ use crate::time::EpochUnit;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Output {
+    /// Tells this output from another into the same table, each of which keeps its own positions.
+    pub twin: Option<String>,
     /// A database's URL, `file://PATH`, `forward://HOST:PORT`, `null:`, or `-` for standard output.
     pub to: Option<String>,
     /// `name`, `schema.name`, or a template such as `log_{{ day }}`.
@@ -21,7 +23,8 @@ pub struct Output {
     /// A Ruby block that gives a record's table, in place of `table`. `nil` filters the record out.
     pub table_block: Option<String>,
     /// Queries that run in turn before `sql`. A field that one names `@tag` or `@time` leaves the
-    /// row, and is the record's tag or time from then on.
+    /// row, and is the record's tag or time from then on. One that ends in ` ELSE *` lets a record
+    /// for which it gives no row go on unchanged.
     pub steps: Vec<String>,
     /// `SELECT … FROM input WHERE …`
     pub sql: Option<String>,

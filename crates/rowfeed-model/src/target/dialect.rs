@@ -2,12 +2,23 @@
 
 use std::borrow::Cow;
 
-use super::TableName;
+use super::{Encode, TableName};
 use crate::Type;
 
 pub trait Dialect: Sync {
     /// Starts a transaction that will write, and that sees what others have committed.
     fn begin(&self) -> &'static str;
+
+    /// Bounds how long the transaction waits for a lock, so that the wait is reported, and how long
+    /// the server keeps its locks once we have frozen or gone, so that a successor gets on.
+    fn timeouts(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Keeps all other writers from a table. `None` as for [`lock`](Self::lock).
+    fn lock_out_writers(&self, _table: &TableName) -> Option<String> {
+        None
+    }
 
     /// Waits until no other transaction has taken `key`, and takes it. `None` where a transaction
     /// that writes has the database to itself.
@@ -27,7 +38,7 @@ pub trait Dialect: Sync {
     /// An expression that gives bytes as hex digits.
     fn hex(&self, bytes: &str) -> String;
 
-    /// Creates a table with these definitions that carries [`Table::MARK`](super::Table::MARK).
+    /// Creates a table with these definitions that carries `Table::MARK`.
     fn create_marked(&self, name: &TableName, definitions: &str) -> Vec<String>;
 
     /// A query for the names of the schemas that match parameter 1 in any letter case, an exact
@@ -39,6 +50,14 @@ pub trait Dialect: Sync {
     /// `None` where writers take turns, so that rows commit in the order of their numbers.
     fn find_writers(&self) -> Option<&'static str> {
         None
+    }
+
+    /// Writes text as a cell of a table that has `as_text` set.
+    fn text_encoder(&self) -> Encode;
+
+    /// An expression that sorts as the value of `expression` should.
+    fn sortable(&self, expression: &str, _ty: &Type) -> String {
+        expression.to_owned()
     }
 
     /// The longest name, in bytes.

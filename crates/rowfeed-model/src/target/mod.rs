@@ -8,9 +8,16 @@ mod table;
 
 pub use dialect::Dialect;
 pub use stream::{LaneStates, Stream, StreamWriter};
-pub use table::{Absent, Column, Encode, Table, TableName, as_text};
+pub use table::{Absent, Column, Encode, Table, TableName, Takes, as_text};
 
+use crate::time::Zone;
 use crate::{Result, Stop, Type};
+
+/// What an output's URL names.
+pub enum Endpoint {
+    Database(Box<dyn Target>),
+    Stream(Box<dyn Stream>),
+}
 
 pub trait Target: Send + Sync {
     /// The database's address without its password. Outputs with one label share a transaction.
@@ -45,10 +52,14 @@ pub trait Connection: Send {
 
     /// Keeps others from altering the table until the transaction ends, and says whether it is
     /// still as described. Rows encoded for another shape of it could be misread.
-    fn hold(&mut self, table: &Table) -> Result<bool>;
+    /// Times that the database parses for it are read in `zone`.
+    fn hold(&mut self, table: &Table, zone: &Zone) -> Result<bool>;
 
     /// Appends rows whose cells are these columns, by the fastest path there is.
     fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()>;
+
+    /// Runs `sql` once for each row, whose cells are its parameters `$1`, `$2`…
+    fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<()>;
 
     /// Runs `sql`, in which [`STAGE`] is a relation that holds the rows.
     fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply>;
@@ -56,15 +67,18 @@ pub trait Connection: Send {
     /// Fails as a row's error if the writes so far would fail a check that waits for the commit.
     fn check_deferred(&mut self) -> Result<()>;
 
-    /// Widens a column of a table that rowfeed created, keeping its values.
+    /// Widens a column of a table that rowfeed created, keeping its values. It fails as a row's
+    /// error if something that was built on the column prevents it.
     fn widen(&mut self, table: &Table, column: &Column, to: &Type) -> Result<()>;
 
     /// The statements that create a table like another.
     fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>>;
 }
 
+/// Stands in SQL for a relation of staged rows. No name can hold this character.
+///
 /// Its columns are `n`, the row's number from 1; `c0`, `c1`… for the cells; and `mask`, if given.
-pub const STAGE: &str = "rowfeed_stage";
+pub const STAGE: &str = "\0";
 
 #[derive(Clone, Copy)]
 pub struct Stage<'a> {
@@ -73,6 +87,8 @@ pub struct Stage<'a> {
     pub rows: &'a [&'a [u8]],
     /// A text for each row, or none at all.
     pub masks: &'a [&'a str],
+    /// The statement joins the rows to the table on columns that have a unique index.
+    pub by_index: bool,
 }
 
 #[derive(Debug, Default)]

@@ -6,6 +6,7 @@
 use bumpalo::Bump;
 
 use super::Column;
+use crate::convert::Conversion;
 use crate::{Flaw, Value};
 
 /// A cell's bytes, or `None` for NULL.
@@ -18,18 +19,19 @@ pub fn start(cells: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&(cells as u16).to_be_bytes());
 }
 
-/// Appends a value that has been converted to the column's type.
+/// Appends a value that `conversion` has given.
 #[inline]
 pub fn push_value(
     value: Value<'_>,
     column: &Column,
+    conversion: &Conversion,
     arena: &Bump,
     out: &mut Vec<u8>,
 ) -> Result<(), Flaw> {
     let at = out.len();
     out.extend_from_slice(&NULL);
     if !matches!(value, Value::Null) {
-        (column.encode)(value, &column.ty, arena, out)?;
+        (column.encode)(value, conversion, arena, out)?;
         let length = i32::try_from(out.len() - at - NULL.len())
             .map_err(|_| Flaw::new("the value is larger than 2 GiB"))?;
         out[at..at + NULL.len()].copy_from_slice(&length.to_be_bytes());

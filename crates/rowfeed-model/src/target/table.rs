@@ -4,6 +4,7 @@ use std::fmt;
 
 use bumpalo::Bump;
 
+use crate::convert::Conversion;
 use crate::{Flaw, Type, Value, convert};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -32,8 +33,12 @@ pub struct Table {
     pub ours: bool,
     /// Another table whose rows change when rows of this one are deleted.
     pub cascades_to: Option<String>,
+    /// A trigger, rule or view may fill in, redirect or leave out what is written to it.
+    pub intercepts: bool,
     /// A crash empties it, so that a stored position could outlive its rows.
     pub volatile: bool,
+    /// Its cells are text, for the database to parse.
+    pub as_text: bool,
     /// Differs whenever a column was altered.
     pub revision: String,
 }
@@ -51,7 +56,9 @@ impl Table {
             unique_keys: Vec::new(),
             ours: true,
             cascades_to: None,
+            intercepts: false,
             volatile: false,
+            as_text: false,
             revision: String::new(),
         }
     }
@@ -68,8 +75,7 @@ pub struct Column {
     /// The type in the database's own words.
     pub sql_type: String,
     pub absent: Absent,
-    /// The database computes it, and takes no value for it.
-    pub generated: bool,
+    pub takes: Takes,
     /// Values are equal to the database only if their cells are, unlike `1.0` and `1.00`.
     pub exact: bool,
     pub encode: Encode,
@@ -79,12 +85,17 @@ impl Column {
     /// A column of no database, whose cells are text for people to read.
     pub fn shown(name: &str, ty: Type, sql_type: String) -> Self {
         let (name, absent) = (name.to_owned(), Absent::Null);
-        Self { name, ty, sql_type, absent, generated: false, exact: true, encode: as_text }
+        Self { name, ty, sql_type, absent, takes: Takes::Always, exact: true, encode: as_text }
     }
 }
 
 /// A value as text, with bytes in hex after `\x`.
-pub fn as_text(value: Value<'_>, _: &Type, arena: &Bump, out: &mut Vec<u8>) -> Result<(), Flaw> {
+pub fn as_text(
+    value: Value<'_>,
+    _: &Conversion,
+    arena: &Bump,
+    out: &mut Vec<u8>,
+) -> Result<(), Flaw> {
     match value {
         Value::Bytes(bytes) => out.extend(format!("\\x{}", hex::encode(bytes)).bytes()),
         _ => out.extend_from_slice(convert::text(value, arena)?.as_bytes()),
@@ -93,12 +104,24 @@ pub fn as_text(value: Value<'_>, _: &Type, arena: &Bump, out: &mut Vec<u8>) -> R
 }
 
 /// Writes a value, converted to the column's type and not NULL, as the bulk path wants it.
-pub type Encode = fn(Value<'_>, &Type, &Bump, &mut Vec<u8>) -> Result<(), Flaw>;
+pub type Encode = fn(Value<'_>, &Conversion, &Bump, &mut Vec<u8>) -> Result<(), Flaw>;
+
+/// When a column can be given a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Takes {
+    Always,
+    /// As an identity does.
+    OnInsert,
+    /// The database computes it.
+    Never,
+}
 
 /// What a column gets when an insert leaves it out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Absent {
     Null,
+    /// NULL, which it does not allow.
+    Refused,
     /// This SQL expression.
     Default(String),
     /// Something that only leaving it out can give.

@@ -67,6 +67,11 @@ impl Zone {
         TimeZone::try_system().map_or(Self::UTC, |zone| Self(Rules::Named(zone)))
     }
 
+    /// Its IANA name, unless it is a fixed offset.
+    pub fn name(&self) -> Option<&str> {
+        if let Rules::Named(zone) = &self.0 { zone.iana_name() } else { None }
+    }
+
     pub fn parse(name: &str) -> Result<Self> {
         // `CET` and a few more are IANA names too. As a setting they mean the place, summers
         // included; inside a time they mean the offset.

@@ -43,7 +43,7 @@ pub fn show_rejects(rejects: &[Reject]) {
 }
 
 fn show(rehearsed: &RehearsedTable) {
-    let RehearsedTable { table, statements, rows, exists } = rehearsed;
+    let RehearsedTable { table, statements, rows, exists, .. } = rehearsed;
     if table.columns.is_empty() {
         return;
     }

@@ -25,6 +25,10 @@ pub struct ServerError {
     pub context: Option<String>,
     pub column: Option<String>,
     pub constraint: Option<String>,
+    /// The error points at a place in some SQL, rather than in a value.
+    pub is_in_sql: bool,
+    /// The server's function that raised it.
+    pub routine: String,
 }
 
 impl ServerError {
@@ -44,6 +48,8 @@ impl ServerError {
                 b'W' => error.context = Some(value),
                 b'c' => error.column = Some(value),
                 b'n' => error.constraint = Some(value),
+                b'P' | b'p' => error.is_in_sql = true,
+                b'R' => error.routine = value,
                 _ => {}
             }
         }

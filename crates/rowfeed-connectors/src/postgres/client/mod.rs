@@ -97,6 +97,40 @@ impl Client {
         self.wire.reply()
     }
 
+    /// Runs one statement for each row of text parameters, many to a round trip. A failure comes
+    /// with the number of rows that had been run.
+    pub fn execute_each<'d>(
+        &mut self,
+        sql: &str,
+        rows: impl Iterator<Item = impl Iterator<Item = Option<&'d [u8]>>>,
+    ) -> Result<(), (usize, ClientError)> {
+        let (mut rows, mut done) = (rows.peekable(), 0);
+        self.batch("").map_err(|error| (0, error))?;
+        while rows.peek().is_some() {
+            let sent = self.wire.send(|out| {
+                frontend::parse("", sql, [], out)?;
+                while let Some(row) = rows.next_if(|_| out.len() < FRAME_BYTES / 4 + sql.len()) {
+                    write_execution([], row, out)?;
+                }
+                frontend::sync(out);
+                Ok(())
+            });
+            sent.and_then(|()| self.count_completions(&mut done)).map_err(|error| (done, error))?;
+        }
+        Ok(())
+    }
+
+    fn count_completions(&mut self, done: &mut usize) -> Result<(), ClientError> {
+        loop {
+            match self.wire.receive()? {
+                Message::CommandComplete(_) => *done += 1,
+                Message::ErrorResponse(body) => return Err(self.wire.recover(&body)),
+                Message::ReadyForQuery(_) => return Ok(()),
+                _ => {}
+            }
+        }
+    }
+
     /// Runs a `COPY … FROM STDIN` on `data`, cut anywhere, and counts the rows. If the server
     /// refuses a row, the rest of `data` is not sent.
     pub fn copy_in<'d>(
@@ -153,16 +187,26 @@ fn write_statement(sql: &str, params: &[Param<'_>], out: &mut BytesMut) -> io::R
         Param::Null | Param::Text(_) => 0,
     });
     let formats = params.iter().map(|param| i16::from(matches!(param, Param::Binary { .. })));
-    let write_value = |param: &Param<'_>, out: &mut BytesMut| {
-        match param {
-            Param::Null => return Ok(IsNull::Yes),
-            Param::Text(text) => out.extend_from_slice(text.as_bytes()),
-            Param::Binary { bytes, .. } => out.extend_from_slice(bytes),
-        }
-        Ok(IsNull::No)
-    };
+    let values = params.iter().map(|param| match *param {
+        Param::Null => None,
+        Param::Text(text) => Some(text.as_bytes()),
+        Param::Binary { bytes, .. } => Some(bytes),
+    });
     frontend::parse("", sql, types, out)?;
-    frontend::bind("", "", formats, params, write_value, [], out).map_err(|error| match error {
+    write_execution(formats, values, out)
+}
+
+/// Binds the unnamed statement and runs it. Without formats, all values are text.
+fn write_execution<'d>(
+    formats: impl IntoIterator<Item = i16>,
+    values: impl Iterator<Item = Option<&'d [u8]>>,
+    out: &mut BytesMut,
+) -> io::Result<()> {
+    let write_value = |value: Option<&[u8]>, out: &mut BytesMut| {
+        out.extend_from_slice(value.unwrap_or_default());
+        Ok(if value.is_some() { IsNull::No } else { IsNull::Yes })
+    };
+    frontend::bind("", "", formats, values, write_value, [], out).map_err(|error| match error {
         BindError::Conversion(error) => io::Error::other(error),
         BindError::Serialization(error) => error,
     })?;

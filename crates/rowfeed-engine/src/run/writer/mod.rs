@@ -1,47 +1,49 @@
-//! The commit sequence: rows, rejects and positions go into one transaction of each database.
+//! The commit sequence: an output's rows, rejects and positions are committed together.
 
 mod open;
-
-use std::io::{ErrorKind as IoKind, Write};
-use std::sync::Arc;
+mod stream_book;
+mod table_book;
 
 use foldhash::{HashMap, HashSet};
-use rowfeed_model::job::Output;
-use rowfeed_model::source::{History, PASSING_LANE, Position, Report};
+use rowfeed_model::source::{History, Position, Report};
 use rowfeed_model::{Error, Result};
 
 use super::queue::Shared;
 use super::track::Track;
 use super::{Event, Run};
-use crate::shape::{Needs, Piece};
-use crate::store::Sinks;
-use crate::store::ledger::{Account, Context, LaneState, Ledger};
-use crate::store::loader::Written;
-use crate::{Counts, Reject};
+use crate::Counts;
+use crate::shape::Piece;
+use crate::store::ledger::LaneState;
+use crate::store::loader::Loader;
+use crate::store::{Database, Sinks};
+use stream_book::StreamBook;
+use table_book::TableBook;
 
 pub struct Writer<'a> {
     run: &'a Run<'a>,
     pub sinks: Sinks<'a>,
+    /// One for each output, like `books`.
     tracks: &'a mut [Track],
-    /// One for each output. `None` for standard output.
-    books: Vec<Option<Book>>,
+    books: Vec<Book>,
+    /// For each output, how its lanes stood when the attempt began.
+    stored: Vec<HashMap<String, LaneState>>,
+    /// The lanes that have been claimed or written since the last commit.
+    touched: HashSet<String>,
     /// What the open transactions have done to tables.
     notes: Vec<String>,
 }
 
-/// Where an output's positions and rejects are kept, and how they stood when the attempt began.
-struct Book {
-    ledger: Ledger,
-    account: Account,
-    stored: HashMap<String, LaneState>,
-    last_rejects: HashMap<String, u64>,
+/// Where an output's positions and rejects are kept.
+enum Book {
+    Table(TableBook),
+    Stream(StreamBook),
 }
 
 impl Writer<'_> {
     pub fn history(&self) -> History {
         let mut history = History::new();
-        for (output, (book, track)) in self.books.iter().zip(&*self.tracks).enumerate() {
-            for (lane, state) in book.iter().flat_map(|book| &book.stored) {
+        for (output, (stored, track)) in self.stored.iter().zip(&*self.tracks).enumerate() {
+            for (lane, state) in stored {
                 let positions = history.entry(lane.clone()).or_insert(vec![None; self.books.len()]);
                 positions[output] = track.position(lane, state);
             }
@@ -61,22 +63,23 @@ impl Writer<'_> {
     /// back by reconnecting.
     pub fn claim(&mut self, lanes: &[String]) -> Result<Vec<Vec<Option<Position>>>> {
         for (output, track) in self.tracks.iter_mut().enumerate() {
-            let (Some((db, _)), Some(book)) = (self.sinks.of(output), &self.books[output]) else {
-                continue;
-            };
-            let new =
-                lanes.iter().map(String::as_str).filter(|lane| track.lanes.state(lane).is_none());
+            let new = lanes.iter().map(String::as_str).filter(|it| track.lanes.state(it).is_none());
             let new: Vec<&str> = new.collect::<HashSet<_>>().into_iter().collect();
-            db.begin()?;
-            for stored in book.ledger.claim(db, &book.account, &new)? {
-                track.lanes.claimed(stored.lane, stored.state);
+            if let (Book::Table(book), Some((db, _))) =
+                (&mut self.books[output], self.sinks.of(output))
+            {
+                book.claim(db, &new, &mut track.lanes)?;
+                continue;
+            }
+            for lane in new {
+                let state = self.stored[output].get(lane).cloned().unwrap_or_default();
+                track.lanes.claimed(lane.to_owned(), state);
             }
         }
+        self.touched.extend(lanes.iter().cloned());
         let position = |track: &Track, lane| track.position(lane, track.lanes.state(lane)?);
-        Ok(lanes
-            .iter()
-            .map(|lane| self.tracks.iter().map(|it| position(it, lane)).collect())
-            .collect())
+        let positions = |lane| self.tracks.iter().map(|track| position(track, lane)).collect();
+        Ok(lanes.iter().map(|lane| positions(lane)).collect())
     }
 
     pub fn write(&mut self, pieces: &mut [Piece], shared: &Shared) -> Result<()> {
@@ -88,175 +91,118 @@ impl Writer<'_> {
             }
             self.notes.extend(self.sinks.evolve(pieces)?);
         }
-        for output in 0..self.tracks.len() {
-            let written = self.write_rows(output, pieces)?;
-            self.account_for(output, pieces, written)?;
-        }
+        self.touched.extend(pieces.iter().map(|piece| piece.chunk.origin.lane.clone()));
+        // What a stream has been given cannot always be taken back, so tables go first.
+        let mut outputs: Vec<usize> = (0..self.books.len()).collect();
+        outputs.sort_by_key(|&output| matches!(self.books[output], Book::Stream(_)));
+        outputs.into_iter().try_for_each(|output| self.write_output(output, pieces))?;
         (self.run.observer)(Event::Records(self.tracks.first().map_or(0, |it| it.counts().read())));
         Ok(())
     }
 
-    fn write_rows(&mut self, output: usize, pieces: &[Piece]) -> Result<Vec<Written>> {
+    fn write_output(&mut self, output: usize, pieces: &[Piece]) -> Result<()> {
+        let (run, track) = (self.run, &mut self.tracks[output]);
         let encoded = || pieces.iter().map(|piece| &piece.encoded[output]);
-        let Some((db, loader)) = self.sinks.of(output) else {
-            print(encoded().map(|encoded| &encoded.bytes[..]))?;
-            return Ok(encoded().map(|encoded| Written::of(encoded, std::iter::empty())).collect());
-        };
-        let track = &self.tracks[output];
-        let filtered = encoded().map(|encoded| encoded.filtered).sum();
-        let before = track.counts().plus(Counts { filtered, ..Counts::default() });
-        db.begin()?;
-        loader.write(db, pieces, |tried, refused| {
-            let counts = before.plus(Counts { rejected: refused as u64, ..Counts::default() });
-            track.tolerance.is_exceeded(counts, if tried == refused { counts.rejected } else { 0 })
-        })
-    }
-
-    /// Keeps the rejects and moves the lanes.
-    fn account_for(
-        &mut self,
-        output: usize,
-        pieces: &[Piece],
-        written: Vec<Written>,
-    ) -> Result<()> {
-        let before = self.tracks[output].counts();
-        let mut counts = before;
-        let mut leading_rejects = None;
-        let mut rejects: Vec<Reject> = Vec::new();
-        let mut moves = Vec::new();
-        for (piece, written) in pieces.iter().zip(written) {
-            leading_rejects =
-                leading_rejects.or(written.refused_first.map(|it| counts.rejected + it as u64));
-            counts = counts.plus(written.counts);
-            if !written.refused.is_empty() {
-                rejects.extend(piece.rejects(written.refused, &self.context(output, piece)?));
+        match (&mut self.books[output], self.sinks.of(output)) {
+            (Book::Table(book), Some((db, loader))) => {
+                let filtered = encoded().map(|encoded| encoded.filtered).sum();
+                let before = track.counts().plus(Counts { filtered, ..Counts::default() });
+                let is_hopeless =
+                    |tried, refused| track.tolerance.is_hopeless(before, tried, refused);
+                let written = loader.write(db, pieces, is_hopeless)?;
+                let rejects = track.take(run, pieces, written, loader.router.schema.as_deref())?;
+                book.keep(db, output, pieces, &rejects)
             }
-            moves.push(written.counts);
-        }
-
-        let track = &mut self.tracks[output];
-        if let Some(first) = rejects.first() {
-            track.tolerance.check(counts, leading_rejects.unwrap_or(counts.rejected), first)?;
-        }
-        track.tolerance.on_probation &= leading_rejects.is_none();
-        track.note_rejects(&rejects);
-        for (Piece { chunk, have, .. }, counts) in pieces.iter().zip(moves) {
-            let position = Some(&chunk.position).filter(|it| it.offset >= have[output]);
-            track.lanes.advance(&chunk.origin.lane, position, counts);
-        }
-
-        let (Some((db, _)), Some(book)) = (self.sinks.of(output), &self.books[output]) else {
-            rejects.iter().for_each(|reject| (self.run.observer)(Event::Unkept(reject)));
-            track.lanes.commit();
-            return Ok(());
-        };
-        for Piece { chunk, have, .. } in pieces {
-            let part = chunk.offset.max(have[output])..chunk.offset + chunk.bytes.len() as u64;
-            let lane = &chunk.origin.lane;
-            if !part.is_empty()
-                && book.last_rejects.get(lane).is_some_and(|&last| last >= part.start)
-            {
-                book.ledger.supersede(db, &book.account, lane, part)?;
+            (Book::Stream(book), _) => {
+                let mut rows = Vec::new();
+                let written = encoded().map(|encoded| book.screen(encoded, &mut rows));
+                let rejects = track.take(run, pieces, written.collect::<Result<_>>()?, None)?;
+                book.write(&rows, &rejects, &mut track.lanes, run.observer)
             }
+            (Book::Table(_), None) => Ok(()),
         }
-        book.ledger.keep(db, &book.account, &rejects)
-    }
-
-    fn context(&mut self, output: usize, piece: &Piece) -> Result<Arc<str>> {
-        let (job, spec) = (&self.run.pipeline.job, &self.run.pipeline.outlets[output].spec);
-        let schema = self.sinks.of(output).and_then(|(_, loader)| loader.router.schema.clone());
-        let context = Context {
-            decoder: piece.chunk.origin.decoder.saved(),
-            time: (piece.time.seconds, piece.time.nanos),
-            fields: job.fields.clone(),
-            zone: job.zone.clone(),
-            output: Output { to: None, schema, ..spec.clone() },
-        };
-        let json = serde_json::to_string(&context);
-        json.map(Arc::from).map_err(|error| Error::fatal(format!("cannot keep a reject: {error}")))
     }
 
     pub fn commit(&mut self, shared: &Shared) -> Result<()> {
-        let moved = self.tracks.iter().flat_map(|track| track.lanes.moved());
-        let moved: HashSet<String> = moved.map(|(lane, _)| lane.to_owned()).collect();
-        let result = (0..self.sinks.databases.len()).try_for_each(|target| self.commit_in(target));
-        for lane in moved.into_iter().filter(|_| result.is_ok()) {
+        (0..self.sinks.databases.len()).try_for_each(|target| self.commit_database(target))?;
+        for (book, track) in self.books.iter_mut().zip(&mut *self.tracks) {
+            if let Book::Stream(book) = book {
+                book.commit(&mut track.lanes)?;
+            }
+        }
+        for lane in self.touched.drain() {
             let offset = |track: &Track| Some(track.lanes.state(&lane)?.position.as_ref()?.offset);
             let least = self.tracks.iter().map(|track| offset(track).unwrap_or(0)).min();
             shared.state().committed.insert(lane, least.unwrap_or(0));
         }
-        result?;
-        self.notes
-            .drain(..)
-            .for_each(|note| (self.run.observer)(Event::Report(Report::Note(note))));
-        Ok(())
+        let notes = self.notes.drain(..).map(Report::Note);
+        notes.for_each(|note| (self.run.observer)(Event::Report(note)));
+        self.each_table(None, |book, db, loader, _| book.after_commit(db, loader))
     }
 
-    fn commit_in(&mut self, target: usize) -> Result<()> {
-        let outlets = self.run.pipeline.outlets.iter().enumerate();
-        let outputs =
-            outlets.filter(|(_, it)| it.destination.as_ref().is_some_and(|to| to.target == target));
-        let outputs: Vec<usize> = outputs.map(|(output, _)| output).collect();
-        for &output in &outputs {
-            let (Some((db, _)), Some(book)) = (self.sinks.of(output), &self.books[output]) else {
-                continue;
-            };
-            if db.in_transaction {
-                // Whoever takes this lock after us sees how the commit ended.
-                db.lock(&self.run.id)?;
-                book.ledger.advance(db, &book.account, self.tracks[output].lanes.moved())?;
-            }
+    /// The outputs in one database share its transaction.
+    fn commit_database(&mut self, target: usize) -> Result<()> {
+        if !self.sinks.databases[target].in_transaction {
+            return Ok(());
         }
-        outputs.iter().for_each(|&output| self.tracks[output].lanes.in_doubt = true);
+        // Whoever takes this lock after us sees how the commit ended.
+        self.sinks.databases[target].lock(&self.run.id)?;
+        self.each_table(Some(target), |book, db, loader, track| {
+            book.before_commit(db, loader, &track.lanes)
+        })?;
+        self.each_table(Some(target), |_, _, _, track| {
+            track.lanes.in_doubt = true;
+            Ok(())
+        })?;
         self.sinks.databases[target].commit()?;
-        for output in outputs {
-            self.tracks[output].lanes.commit();
-            if let Some((_, loader)) = self.sinks.of(output) {
-                loader.forget_refusals();
-                self.tracks[output].created = loader.router.created;
-            }
-        }
-        Ok(())
+        self.each_table(Some(target), |_, _, loader, track| {
+            track.lanes.commit();
+            track.created = loader.router.created;
+            Ok(())
+        })
     }
 
     /// Commits what is left once the source has ended.
     pub fn finish(mut self) -> Result<()> {
-        for output in 0..self.tracks.len() {
-            // A table whose columns are known is created even for an input without records.
-            if let Some((db, loader)) = self.sinks.of(output)
-                && let Some(name) = loader.router.only_table()
-                && let outlet = loader.router.outlet
-                && (!outlet.listed.is_empty() || outlet.spec.like.is_some())
-                && loader.look_up(db, name)?.is_ok_and(|plan| !plan.exists)
-            {
-                self.notes.extend(loader.evolve(db, name, &Needs::default())?);
-            }
+        // More often than not, it is whatever was to produce the input that has failed.
+        let is_empty = self.tracks.iter().all(|track| track.counts().read() == 0);
+        if is_empty && self.run.pipeline.replaces() && !self.run.pipeline.job.files.allow_none {
+            return Err(Error::fatal("the input has no records, so the table was left as it was")
+                .remedy("if it is meant to be empty, delete its rows yourself"));
         }
+        let mut notes = Vec::new();
+        self.each_table(None, |_, db, loader, _| {
+            loader.create_declared(db).map(|it| notes.extend(it))
+        })?;
+        self.notes.append(&mut notes);
         self.commit(&Shared::default())?;
-        // Everything is loaded. A lane that stays behind is a stale row, and no reason to fail.
-        self.forget_passing_lanes().ok();
+        self.forget_passing_lanes();
         Ok(())
     }
 
-    fn forget_passing_lanes(&mut self) -> Result<()> {
-        for (output, track) in self.tracks.iter().enumerate() {
-            let (Some((db, _)), Some(book)) = (self.sinks.of(output), &self.books[output]) else {
-                continue;
-            };
-            for lane in track.lanes.names().filter(|lane| lane.starts_with(PASSING_LANE)) {
-                book.ledger.forget(db, &book.account, lane)?;
+    /// Everything is loaded by now. A lane that stays behind is a stale row, and no reason to fail.
+    fn forget_passing_lanes(&mut self) {
+        self.each_table(None, |book, db, _, track| book.forget_passing(db, &track.lanes)).ok();
+        for (book, track) in self.books.iter_mut().zip(&*self.tracks) {
+            if let Book::Stream(book) = book {
+                book.forget_passing(&track.lanes).ok();
+            }
+        }
+    }
+
+    /// Does something for each output that has tables, or only for those in one database.
+    fn each_table(
+        &mut self,
+        target: Option<usize>,
+        mut act: impl FnMut(&mut TableBook, &mut Database, &mut Loader<'_>, &mut Track) -> Result<()>,
+    ) -> Result<()> {
+        for (output, (book, track)) in self.books.iter_mut().zip(&mut *self.tracks).enumerate() {
+            if let (Book::Table(book), Some((db, loader))) = (book, self.sinks.of(output))
+                && target.is_none_or(|target| target == loader.target)
+            {
+                act(book, db, loader, track)?;
             }
         }
         Ok(())
     }
-}
-
-fn print<'a>(mut lines: impl Iterator<Item = &'a [u8]>) -> Result<()> {
-    let mut out = std::io::stdout().lock();
-    lines.try_for_each(|lines| out.write_all(lines)).and_then(|()| out.flush()).map_err(|error| {
-        match error.kind() {
-            IoKind::BrokenPipe => Error::stopped(),
-            _ => Error::fatal(format!("cannot write to standard output: {error}")),
-        }
-    })
 }

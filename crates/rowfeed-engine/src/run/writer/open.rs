@@ -1,135 +1,126 @@
-//! The start of an attempt: connect, set the ledger up, and learn where things stand.
+//! The start of an attempt: connect, and learn where things stand.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use rowfeed_model::job::Mode;
+use rowfeed_model::source::Extent;
 use rowfeed_model::target::Access;
 use rowfeed_model::{Error, Result};
 
-use super::{Book, Writer};
+use super::{Book, StreamBook, TableBook, Writer};
+use crate::pipeline::Destination;
 use crate::run::Run;
 use crate::run::lanes::Lanes;
 use crate::run::track::Track;
-use crate::store::ledger::{Account, LaneState, Ledger};
-use crate::store::loader::Loader;
-use crate::store::{Database, Sinks};
+use crate::store::Sinks;
+use crate::store::ledger::{Account, LaneState};
 
 impl<'a> Writer<'a> {
     /// `None` if nothing is left to do, because the run's only commit went through unanswered.
     pub fn open(run: &'a Run<'a>, tracks: &'a mut [Track]) -> Result<Option<Self>> {
-        let sinks = Sinks::connect(run.pipeline, Access::Create, run.stop)?;
-        let mut writer = Self { run, sinks, tracks, books: Vec::new(), notes: Vec::new() };
-        let mut landed = Vec::new();
-        for output in 0..writer.tracks.len() {
-            let book = writer.open_book(output)?;
-            landed.extend(book.as_ref().map(|book| recover(&mut writer.tracks[output], book)));
+        let mut sinks = Sinks::connect(run.pipeline, Access::Create, run.stop)?;
+        sinks.databases.iter_mut().for_each(|db| db.is_patient = run.is_all_or_nothing());
+        let mut writer = Self {
+            run,
+            sinks,
+            tracks,
+            books: Vec::new(),
+            stored: Vec::new(),
+            touched: HashSet::default(),
+            notes: Vec::new(),
+        };
+        let mut has_landed = false;
+        for (output, outlet) in run.pipeline.outlets.iter().enumerate() {
+            let (book, stored) = match &outlet.destination {
+                Destination::Tables(_) => writer.open_table_book(output)?,
+                Destination::Stream(stream) => {
+                    let track = &mut writer.tracks[output];
+                    track.summary.place = stream.label();
+                    let (book, stored) = StreamBook::open(&**stream, &track.lanes, run.stop)?;
+                    (Book::Stream(book), stored)
+                }
+            };
+            has_landed |= writer.tracks[output].recover(&stored);
             writer.books.push(book);
+            writer.stored.push(stored);
         }
-        if run.is_all_or_nothing() && !landed.is_empty() && landed.iter().all(|&it| it) {
-            writer.forget_passing_lanes().ok();
+        writer.each_table(None, |book, db, loader, _| book.after_commit(db, loader))?;
+        if run.is_all_or_nothing()
+            && has_landed
+            && writer.tracks.iter().all(|it| it.lanes.has_committed())
+        {
+            writer.forget_passing_lanes();
             return Ok(None);
         }
-        for output in 0..writer.tracks.len() {
-            writer.start_replacing(output)?;
-        }
+        writer.check_resumable()?;
+        let stored = &mut std::mem::take(&mut writer.stored);
+        writer.each_table(None, |book, db, loader, track| {
+            if loader.router.outlet.spec.mode == Mode::Replace {
+                book.start_replacing(db, loader)?;
+                stored[track.output].values_mut().for_each(|state| state.position = None);
+                track.lanes = Lanes::default();
+            }
+            Ok(())
+        })?;
+        writer.stored.append(stored);
         Ok(Some(writer))
     }
 
-    fn open_book(&mut self, output: usize) -> Result<Option<Book>> {
-        let Some((db, loader)) = self.sinks.of(output) else { return Ok(None) };
-        let (pipeline, track) = (self.run.pipeline, &mut self.tracks[output]);
-        loader.router.created = track.created;
+    fn check_resumable(&self) -> Result<()> {
+        let holders = self.tracks.iter().filter(|track| track.lanes.has_committed());
+        let holders: Vec<&str> = holders.map(|track| track.summary.place.as_str()).collect();
+        match self.run.extent {
+            // With no end at which to say so, the lane would go unread in silence.
+            Extent::Endless => Track::check_none_lost(self.tracks),
+            Extent::Once if !holders.is_empty() => Err(Error::fatal(format!(
+                "the load was interrupted, and a pipe cannot be read twice; its records reached only {}",
+                holders.join(" and ")
+            ))
+            .remedy("run the pipe again into the other outputs alone")),
+            _ => Ok(()),
+        }
+    }
+
+    fn open_table_book(&mut self, output: usize) -> Result<(Book, HashMap<String, LaneState>)> {
+        let pipeline = self.run.pipeline;
+        let (db, loader) = self.sinks.tables_of(output)?;
+        loader.router.created = self.tracks[output].created;
         loader.router.model(db)?;
         let only_plan =
             loader.router.only_table().map(|name| loader.look_up(db, name)).transpose()?;
         let is_missing = matches!(only_plan, Some(Ok(plan)) if !plan.exists);
-        let ledger = set_up(db, loader)?;
 
-        // Two outputs into one table keep their own positions.
-        let target = loader.router.target(db)?;
-        let label = &pipeline.targets[loader.target].label();
-        let table = loader.router.resolve(db, &loader.router.pattern.name)?.to_string();
-        let destination = Some((table, label.clone()));
-        let is_first_attempt = track.summary.destination.is_none();
-        let twins =
-            self.tracks[..output].iter().filter(|it| it.summary.destination == destination).count();
-        let target = if twins == 0 { target } else { format!("{target}#{}", twins + 1) };
+        let table = loader.router.resolve(db, &loader.router.pattern.name)?;
+        let database = pipeline.targets[loader.target].label();
+        let twin = loader.router.outlet.spec.twin.iter().map(|twin| format!(" ({twin})"));
+        let place = format!("{table}{} in {database}", twin.collect::<String>());
+        if self.tracks[..output].iter().any(|earlier| earlier.summary.place == place) {
+            return Err(Error::usage(format!(
+                "two outputs write {place}, and would share positions"
+            ))
+            .remedy("give the one that is new a name of its own, with the key `twin`"));
+        }
+        let target = loader.router.target(&table, loader.router.ledger_schema());
         let account = Account { job: pipeline.job.name.clone().unwrap_or_default(), target };
 
+        let mut book = TableBook::open(db, loader, account, self.run.stop)?;
+        let is_first_attempt = self.tracks[output].summary.place.is_empty();
         if is_missing && is_first_attempt {
-            forget_dropped_table(db, loader, &ledger, &account)?;
+            book.forget_dropped_table(db, loader)?;
         }
-        db.lock(&self.run.id)?;
-        let stored = stored_lanes(db, &ledger, &account)?;
-        let last_rejects = ledger.last_rejects(db, &account)?;
-        db.commit()?;
-        self.tracks[output].summary.destination = destination;
-        Ok(Some(Book { ledger, account, stored, last_rejects }))
-    }
-
-    /// Empties the table and resets its positions, in the transaction that will load it.
-    fn start_replacing(&mut self, output: usize) -> Result<()> {
-        let (Some((db, loader)), Some(book)) = (self.sinks.of(output), &mut self.books[output])
-        else {
-            return Ok(());
-        };
-        if loader.router.outlet.spec.mode != Mode::Replace {
-            return Ok(());
+        let stored = book.read(db, loader, &self.run.id)?;
+        if is_missing
+            && !pipeline.replaces()
+            && stored.values().any(|it| it.counts.loaded > 0)
+            && !is_first_attempt
+        {
+            return Err(Error::fatal(format!("{table} was dropped while it was being loaded"))
+                .remedy("run the job again to load it afresh"));
         }
-        db.begin()?;
-        if let Some(name) = loader.router.only_table() {
-            loader.hold(db, name)?.ok();
+        if !is_missing && stored.values().all(|state| state.position.is_none()) {
+            book.check_no_other_ledger(db, loader, &table)?;
         }
-        book.ledger.reset(db, &book.account, None)?;
-        book.ledger.drop_rejects(db, &book.account, None)?;
-        book.stored.values_mut().for_each(|state| state.position = None);
-        book.last_rejects.clear();
-        self.tracks[output].lanes = Lanes::default();
-        Ok(())
+        self.tracks[output].summary.place = place;
+        self.tracks[output].summary.database = Some(database);
+        Ok((Book::Table(book), stored))
     }
-}
-
-/// Settles a commit in doubt, and returns whether it had landed.
-fn recover(track: &mut Track, book: &Book) -> bool {
-    let has_landed = track.lanes.has_landed(&book.stored);
-    if has_landed {
-        track.lanes.commit();
-    }
-    track.lanes.recover(&book.stored);
-    track.tolerance.on_probation &= book.stored.values().all(|state| state.counts.loaded == 0);
-    has_landed
-}
-
-fn set_up(db: &mut Database, loader: &Loader<'_>) -> Result<Ledger> {
-    if let Some(statement) = loader.router.create_schema(db)? {
-        db.lock(&statement)?;
-        db.execute(&statement).map_err(|error: Error| error.not_a_rows().context(&statement))?;
-    }
-    let ledger = Ledger::open(db, loader.router.ledger_schema())?;
-    db.commit()?;
-    Ok(ledger)
-}
-
-/// Positions say what a table holds, so they go when it has gone.
-fn forget_dropped_table(
-    db: &mut Database,
-    loader: &Loader<'_>,
-    ledger: &Ledger,
-    account: &Account,
-) -> Result<()> {
-    db.begin()?;
-    let sharing = ledger.accounts(db)?.into_iter().filter(|it| it.target == account.target);
-    for account in sharing {
-        ledger.reset(db, &account, None)?;
-    }
-    // Another process may have created the table and loaded into it since we looked.
-    let name = loader.router.resolve(db, &loader.router.pattern.name)?;
-    if db.table(&name)?.is_some() { db.roll_back() } else { db.commit() }
-}
-
-fn stored_lanes(
-    db: &mut Database,
-    ledger: &Ledger,
-    account: &Account,
-) -> Result<HashMap<String, LaneState>> {
-    Ok(ledger.lanes(db, account)?.into_iter().map(|stored| (stored.lane, stored.state)).collect())
 }

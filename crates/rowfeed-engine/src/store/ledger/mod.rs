@@ -91,6 +91,23 @@ impl Ledger {
 }
 
 impl Account {
+    /// Its target, without the name of a twin.
+    pub fn table(&self) -> &str {
+        self.target
+            .rsplit_once('#')
+            .filter(|(_, twin)| !twin.contains('}'))
+            .map_or(&self.target, |it| it.0)
+    }
+
+    /// A table that this role may not read has none. No transaction may be open.
+    pub fn has_positions_in(&self, db: &mut Database, positions: &TableName) -> Result<bool> {
+        let select = format!("SELECT 1 FROM {}", db.dialect.table(positions));
+        match self.query(db, &select, "AND position IS NOT NULL LIMIT 1", &[]) {
+            Err(Error { kind: ErrorKind::Fatal, .. }) => Ok(false),
+            found => Ok(!found?.rows.is_empty()),
+        }
+    }
+
     /// Runs `head` on this account's rows. `tail` may narrow them, with parameters from the third.
     fn query(&self, db: &mut Database, head: &str, tail: &str, more: &[&str]) -> Result<Reply> {
         let [job, target] = [1, 2].map(|number| db.dialect.param(number));
@@ -162,9 +179,9 @@ impl<'t> Entries<'t> {
         row::start(values.len(), &mut bytes);
         for (&value, &at) in values.iter().zip(&self.columns) {
             let column = &self.table.columns[at];
-            Conversion::to(column.ty.clone())
-                .apply(value, &arena)
-                .and_then(|value| row::push_value(value, column, &arena, &mut bytes))
+            let to = Conversion::to(column.ty.clone());
+            to.apply(value, &arena)
+                .and_then(|value| row::push_value(value, column, &to, &arena, &mut bytes))
                 .map_err(|flaw| {
                     Error::fatal(format!("cannot write {}: {flaw}", self.table.name))
                 })?;
@@ -189,8 +206,13 @@ impl<'t> Entries<'t> {
         if self.rows.is_empty() {
             return Ok(Reply::default());
         }
-        let stage =
-            Stage { table: self.table, columns: &self.columns, rows: &self.slices(), masks: &[] };
+        let stage = Stage {
+            table: self.table,
+            columns: &self.columns,
+            rows: &self.slices(),
+            masks: &[],
+            by_index: true,
+        };
         db.connection.query_staged(stage, sql).map_err(Error::not_a_rows)
     }
 }

@@ -7,12 +7,14 @@ use rowfeed_model::source::Position;
 use rowfeed_model::target::STAGE;
 use rowfeed_model::time::Timestamp;
 use rowfeed_model::{Error, ErrorKind, Result, Value};
+use serde::{Deserialize, Serialize};
 
 use super::{Account, Cells, Entries, FORMAT_VERSION, Ledger, damaged, integer};
 use crate::Counts;
 use crate::store::Database;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// As JSON, it is also what a file target stores.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LaneState {
     pub epoch: u64,
     pub revision: u64,

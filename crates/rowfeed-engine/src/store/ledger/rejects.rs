@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use rowfeed_model::job::{Column, Output};
 use rowfeed_model::target::STAGE;
 use rowfeed_model::time::Timestamp;
-use rowfeed_model::{Error, Flaw, Result, Value};
+use rowfeed_model::{Flaw, Result, Value};
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Cells, Entries, FORMAT_VERSION, Ledger, damaged, integer};
@@ -48,14 +48,47 @@ impl std::fmt::Display for Reject {
     }
 }
 
+impl Context {
+    /// Leaves out the output's settings that are at their defaults.
+    pub fn to_json(&self) -> serde_json::Result<Arc<str>> {
+        let (mut json, defaults) =
+            (serde_json::to_value(self)?, serde_json::to_value(Output::default())?);
+        if let Some(output) = json["output"].as_object_mut() {
+            output.retain(|key, value| defaults.get(key) != Some(value));
+        }
+        Ok(json.to_string().into())
+    }
+}
+
 impl Reject {
+    /// With the record as text if it is UTF-8, and otherwise in hex.
+    pub fn to_json(&self) -> serde_json::Value {
+        let mut object = serde_json::json!({
+            "source": self.source,
+            "line": self.line,
+            "offset": self.offset,
+            "column": self.flaw.column(),
+            "reason": self.flaw.reason(),
+        });
+        match str::from_utf8(&self.record) {
+            Ok(text) => object["record"] = text.into(),
+            Err(_) => object["record_hex"] = hex::encode(&self.record).into(),
+        }
+        object
+    }
+
     pub(crate) fn context(&self) -> Result<Context> {
         serde_json::from_str(&self.context).map_err(damaged)
     }
 
     /// The column and the reason, which may quote a NUL that a database's text cannot hold.
-    fn printable_flaw(&self) -> (Option<String>, String) {
-        let printable = |text: &str| text.replace('\0', "\\0");
+    fn printable_flaw(&self, in_ascii: bool) -> (Option<String>, String) {
+        let printable = |text: &str| {
+            let is_kept = |c: char| c != '\0' && (c.is_ascii() || !in_ascii);
+            text.chars()
+                .map(|c| if is_kept(c) { c.to_string() } else { c.escape_unicode().to_string() })
+                .collect()
+        };
         (self.flaw.column().map(printable), printable(self.flaw.reason()))
     }
 }
@@ -76,10 +109,16 @@ const COLUMNS: [&str; 12] = [
 ];
 
 impl Ledger {
-    pub fn keep(&self, db: &mut Database, account: &Account, rejects: &[Reject]) -> Result<()> {
+    pub fn keep(
+        &self,
+        db: &mut Database,
+        account: &Account,
+        rejects: &[Reject],
+        in_ascii: bool,
+    ) -> Result<()> {
         let mut entries = Entries::new(&self.rejects, &COLUMNS)?;
         for reject in rejects {
-            let (column, reason) = reject.printable_flaw();
+            let (column, reason) = reject.printable_flaw(in_ascii);
             entries.push(&[
                 Value::Int(FORMAT_VERSION),
                 Value::Text(&reject.lane),
@@ -95,11 +134,11 @@ impl Ledger {
                 Value::Instant(Timestamp::now()),
             ])?;
             if entries.rows.len() * reject.context.len() > 1 << 20 {
-                entries.insert(db).map_err(Error::not_a_rows)?;
+                entries.insert(db)?;
                 entries.rows.clear();
             }
         }
-        entries.insert(db).map_err(Error::not_a_rows)
+        entries.insert(db)
     }
 
     /// The next rejects after the one with this id: at least one, and a few megabytes at most.
@@ -176,7 +215,7 @@ impl Ledger {
     pub fn update_reasons(&self, db: &mut Database, rejects: &[Reject]) -> Result<()> {
         let mut entries = Entries::new(&self.rejects, &["id", "reason", "column_name"])?;
         for reject in rejects {
-            let (column, reason) = reject.printable_flaw();
+            let (column, reason) = reject.printable_flaw(false);
             let column = column.as_deref().map_or(Value::Null, Value::Text);
             entries.push(&[integer(reject.id), Value::Text(&reason), column])?;
         }

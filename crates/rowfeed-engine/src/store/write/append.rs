@@ -5,9 +5,17 @@ use rowfeed_model::Result;
 use rowfeed_model::target::{Absent, STAGE, Stage, Table};
 
 use super::rows::{Arranger, Row, Union, blame, cell_or};
+use crate::shape::Plan;
 use crate::store::Database;
 
-pub fn append(db: &mut Database, table: &Table, rows: &[Row<'_>]) -> Result<()> {
+pub fn append(db: &mut Database, plan: &Plan, rows: &[Row<'_>]) -> Result<()> {
+    let table = &*plan.table;
+    if let Some((sql, count)) = &plan.statement {
+        let parameters: Vec<usize> = (table.columns.len() - count..table.columns.len()).collect();
+        let arena = Bump::new();
+        let arranged = Arranger::new(table, &arena).arrange(rows, &parameters);
+        return db.connection.execute_each(sql, &arranged).map_err(|error| blame(error, rows));
+    }
     let opaque = |row: &Row<'_>| {
         let is_opaque = |at: &usize| table.columns[*at].absent == Absent::Opaque;
         row.columns.iter().copied().filter(is_opaque).collect::<Vec<_>>()
@@ -47,5 +55,7 @@ fn insert(db: &mut Database, table: &Table, union: &Union, rows: &[Row<'_>]) -> 
         values.join(", "),
     );
     let masks = &union.masks(rows, &arena);
-    db.connection.query_staged(Stage { table, columns, rows: &arranged, masks }, &sql).map(drop)
+    db.connection
+        .query_staged(Stage { table, columns, rows: &arranged, masks, by_index: false }, &sql)
+        .map(drop)
 }

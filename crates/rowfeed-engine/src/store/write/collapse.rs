@@ -41,6 +41,8 @@ pub fn collapse<'a>(mode: Mode, plan: &Plan, rows: &[Row<'a>], arena: &'a Bump) 
             // Whether the earlier row counts depends on the stored one, so it has to go first.
             _ if plan.newer_by.is_some() => break,
             _ if covers => Some(row),
+            // A user's constraint may refuse the earlier row, whose values must then not land.
+            _ if !plan.table.ours => break,
             _ => {
                 let columns: Vec<usize> = row.columns.iter().copied().chain(kept()).collect();
                 let bytes = arranger.merge(&[earlier, row], &columns);

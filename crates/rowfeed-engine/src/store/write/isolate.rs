@@ -110,7 +110,7 @@ fn write(db: &mut Database, outlet: &Outlet, rows: &[Row<'_>]) -> Result<Vec<usi
         Some(row) if outlet.spec.mode.is_keyed() => {
             keyed::write(db, outlet, row.plan, rows, &mut skipped)
         }
-        Some(row) => append(db, &row.plan.table, rows),
+        Some(row) => append(db, row.plan, rows),
         None => Ok(()),
     };
     let table = |row: &Row<'_>| Arc::as_ptr(&row.plan.table);

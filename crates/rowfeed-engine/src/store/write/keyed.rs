@@ -4,7 +4,7 @@
 
 use bumpalo::Bump;
 use rowfeed_model::job::Mode;
-use rowfeed_model::target::{Reply, STAGE, Stage};
+use rowfeed_model::target::{Reply, STAGE, Stage, Takes};
 use rowfeed_model::{Error, ErrorKind, Result};
 
 use super::append::append;
@@ -46,7 +46,7 @@ pub fn write(
             return Err(Error::new(kind, reason));
         }
         update(db, plan, &replacing)?;
-        append(db, &plan.table, &having(Stored::Nothing))?;
+        append(db, plan, &having(Stored::Nothing))?;
 
         let (done, rest) = rows.split_at(round.parts.len());
         let is_void = |part: &Option<usize>| part.is_none_or(|at| stored[at] == Stored::Final);
@@ -61,7 +61,8 @@ fn probe(db: &mut Database, mode: Mode, plan: &Plan, changes: &[Row<'_>]) -> Res
     let (table, arena) = (&*plan.table, Bump::new());
     let columns: Vec<usize> = plan.key.iter().copied().chain(plan.newer_by).collect();
     let rows = &Arranger::new(table, &arena).arrange(changes, &columns);
-    let stage = Stage { table, columns: &columns, rows, masks: &[] };
+    let stage =
+        Stage { table, columns: &columns, rows, masks: &[], by_index: plan.key_is_unique() };
     if changes.len() > 1 && plan.key.iter().any(|&at| !table.columns[at].exact) {
         require_distinct(db, plan, stage)?;
     }
@@ -100,7 +101,8 @@ fn require_distinct(db: &mut Database, plan: &Plan, stage: Stage<'_>) -> Result<
         sql.table(),
         staged.join(", "),
     );
-    let Reply { rows, .. } = db.connection.query_staged(stage, &sql)?;
+    let Reply { rows, .. } =
+        db.connection.query_staged(Stage { by_index: false, ..stage }, &sql)?;
     if rows == [[Some(stage.rows.len().to_string())]] {
         return Ok(());
     }
@@ -114,8 +116,9 @@ fn update(db: &mut Database, plan: &Plan, rows: &[Row<'_>]) -> Result<()> {
     let union = Union::of(table, rows);
     let columns = &union.columns[..];
     let sql = Sql { db, plan, columns };
-    let settings: Vec<String> = (columns.iter().enumerate())
-        .filter(|(_, at)| !plan.key.contains(at))
+    let changing = || columns.iter().enumerate().filter(|(_, at)| !plan.key.contains(at));
+    let is_settable = |at: usize| table.columns[at].takes == Takes::Always;
+    let settings: Vec<String> = (changing().filter(|(_, at)| is_settable(**at)))
         .map(|(place, &at)| {
             let value =
                 if union.is_mixed(at) { cell_or(place, &sql.stored(at)) } else { sql.staged(at) };
@@ -125,7 +128,11 @@ fn update(db: &mut Database, plan: &Plan, rows: &[Row<'_>]) -> Result<()> {
     if settings.is_empty() {
         return Ok(());
     }
-    let conditions: Vec<String> = [sql.same_key()].into_iter().chain(sql.not_older()).collect();
+    let unchanged = changing()
+        .filter(|(_, at)| !is_settable(**at))
+        .map(|(place, &at)| format!("(s.c{place} IS NULL OR s.c{place} = {})", sql.stored(at)));
+    let conditions: Vec<String> =
+        [sql.same_key()].into_iter().chain(sql.not_older()).chain(unchanged).collect();
     let sql = format!(
         "UPDATE {} AS t SET {} FROM {STAGE} AS s WHERE {}",
         sql.table(),
@@ -137,7 +144,15 @@ fn update(db: &mut Database, plan: &Plan, rows: &[Row<'_>]) -> Result<()> {
         let arena = Bump::new();
         let masks = &if needs_masks { union.masks(rows, &arena) } else { Vec::new() };
         let rows = &Arranger::new(table, &arena).arrange(rows, columns);
-        db.connection.query_staged(Stage { table, columns, rows, masks }, &sql)?;
+        let stage = Stage { table, columns, rows, masks, by_index: plan.key_is_unique() };
+        // A row may also have gone since the probe. Trying again finds that out.
+        if db.connection.query_staged(stage, &sql)?.affected < rows.len() as u64
+            && !table.intercepts
+        {
+            let reason =
+                "the row was not updated: a policy forbids it, or its identity would change";
+            return Err(Error::new(ErrorKind::Row { index: None, column: None }, reason));
+        }
     }
     Ok(())
 }
@@ -168,7 +183,10 @@ impl Sql<'_> {
     }
 
     fn not_older(&self) -> Option<String> {
-        let (stored, staged) = self.plan.newer_by.map(|at| (self.stored(at), self.staged(at)))?;
-        Some(format!("({stored} IS NULL OR {stored} <= {staged})"))
+        let at = self.plan.newer_by?;
+        let sortable =
+            |value: String| self.db.dialect.sortable(&value, &self.plan.table.columns[at].ty);
+        let (stored, staged) = (sortable(self.stored(at)), sortable(self.staged(at)));
+        Some(format!("({} IS NULL OR {stored} <= {staged})", self.stored(at)))
     }
 }

@@ -70,7 +70,7 @@ fn an_output_added_later_catches_up_alone(scene: &Scene) {
 fn a_second_output_into_one_table_catches_up_alone(scene: &Scene) {
     scene.write("t.jsonl", ids(1..=2));
     scene.run("load t.jsonl").loaded(2);
-    let second = "{table: t, sql: 'SELECT id + 0.5 AS id FROM input'}";
+    let second = "{table: t, twin: halves, sql: 'SELECT id + 0.5 AS id FROM input'}";
     scene.write("job.yml", format!("from: t.jsonl\noutputs: [{{table: t}}, {second}]"));
     assert_eq!(loaded(scene.run("run job.yml").exits(0).summaries()), [0, 2]);
     assert_eq!(scene.sql("SELECT id FROM t ORDER BY id"), "1\n1.5\n2\n2.5");
@@ -107,7 +107,6 @@ fn an_output_put_before_its_twin_is_not_taken_for_it(scene: &Scene) {
     scene.run("load t.jsonl").loaded(2);
     let new = "{table: t, sql: 'SELECT -id AS id FROM input'}";
     scene.write("job.yml", format!("from: t.jsonl\noutputs: [{new}, {{table: t}}]"));
-    // It may also refuse to guess which is which.
-    let expected = if scene.run("run job.yml").code == Some(0) { "-2\n-1\n1\n2" } else { "1\n2" };
-    assert_eq!(scene.sql("SELECT id FROM t ORDER BY id"), expected);
+    scene.run("run job.yml").exits(2).says("twin");
+    assert_eq!(scene.sql("SELECT id FROM t ORDER BY id"), "1\n2");
 }
