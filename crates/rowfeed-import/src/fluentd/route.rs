@@ -9,6 +9,7 @@ use super::output::{self, Sink, Store};
 use super::pattern::{Pattern, Tags};
 use super::plugin::Plugin;
 use super::step::{self, Step};
+use super::syntax::ARGUMENT;
 use crate::document::{Node, quoted};
 
 const ROOT: &str = "@ROOT";
@@ -91,7 +92,13 @@ impl<'a> Routes<'a> {
         if reached.sinks.is_empty() {
             return Ok(vec![output(&Sink::null(), vec![Step::Keep("false".to_owned())])]);
         }
-        Ok(reached.sinks.iter().map(|(sink, ways)| output(sink, steps(ways))).collect())
+        let mut outputs: Vec<Output> = Vec::new();
+        for (sink, ways) in &reached.sinks {
+            let is_twin = outputs.iter().any(|earlier| place(earlier) == place(&sink.output));
+            let twin = ways.first().filter(|_| is_twin).map(Way::name);
+            outputs.push(Output { twin, ..output(sink, steps(ways)) });
+        }
+        Ok(outputs)
     }
 
     fn walk<'r>(
@@ -165,6 +172,17 @@ impl<'r> Way<'r> {
         Ok(())
     }
 
+    /// Made of its matches' patterns, so that it outlasts changes elsewhere in the config.
+    fn name(&self) -> String {
+        let turn = |(rule, store): &(&Node, usize)| {
+            let pattern = rule.child(ARGUMENT).and_then(|it| it.text().ok()).unwrap_or("**");
+            // In a ledger, braces mark a template and `#` the start of this name.
+            let pattern = pattern.replace('{', "(").replace('}', ")").replace('#', "_");
+            if *store == 0 { pattern } else { format!("{pattern} store {}", store + 1) }
+        };
+        self.turns.iter().map(turn).collect::<Vec<_>>().join(" > ")
+    }
+
     /// Two ways that part at different matches share no event. Two stores of a copy share all.
     fn is_apart_from(&self, other: &Self) -> bool {
         let mut turns = self.turns.iter().zip(&other.turns);
@@ -183,6 +201,11 @@ impl<'r> Reached<'r> {
             None => self.sinks.push((sink, vec![way])),
         }
     }
+}
+
+/// Where an output writes, as whichever user.
+fn place(output: &Output) -> (Option<&str>, Option<&str>) {
+    (output.to.as_deref().and_then(|url| url.rsplit('@').next()), output.table_block.as_deref())
 }
 
 /// No filter changes a tag, so the tag is tested first, and filters see only what they must.

@@ -10,5 +10,6 @@ mod crash;
 mod fluentd;
 mod forward;
 mod jobs;
+mod outputs;
 mod postgres;
 mod sqlite;
