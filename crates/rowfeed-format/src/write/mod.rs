@@ -27,8 +27,7 @@ pub fn named_by(path: &str) -> Option<WriteAs> {
         Format::Csv => WriteAs::Csv,
         Format::Tsv => WriteAs::Tsv,
         Format::Ltsv => WriteAs::Ltsv,
-        #[allow(unreachable_patterns)]
-        _ => return None,
+        Format::Regexp | Format::Lines => return None,
     })
 }
 

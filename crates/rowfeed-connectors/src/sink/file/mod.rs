@@ -51,22 +51,23 @@ impl Files {
         Ok(Self(Arc::new(Setup {
             pattern: PathPattern::compile(path, &zone)?,
             form: Form::new(write_as, output)?,
-            account: account(output, job),
+            account: account(output, job)?,
             max_files: output.max_tables.unwrap_or(DEFAULT_MAX_FILES),
             created: Mutex::default(),
         })))
     }
 }
 
-/// The job's name, and a number for each further output that it has to the same place.
-fn account(output: &Output, job: &Job) -> String {
-    let twins = || job.outputs.iter().filter(|it| it.to == output.to);
-    let place = twins().position(|it| std::ptr::eq(it, output));
-    let name = job.name.as_deref().unwrap_or_default();
-    match place.or_else(|| twins().position(|it| it == output)) {
-        None | Some(0) => name.to_owned(),
-        Some(place) => format!("{name}#{}", place + 1),
+/// The job's name and, if it has several outputs to this place, this one's.
+fn account(output: &Output, job: &Job) -> Result<String> {
+    let is_same = |it: &&Output| it.to == output.to && it.twin == output.twin;
+    if job.outputs.iter().filter(is_same).count() > 1 {
+        let place = output.to.as_deref().unwrap_or_default();
+        return Err(Error::usage(format!("two outputs write {place}, and would share positions"))
+            .remedy("give the one that is new a name of its own, with the key `twin`"));
     }
+    let name = job.name.as_deref().unwrap_or_default();
+    Ok(output.twin.as_ref().map_or_else(|| name.to_owned(), |twin| format!("{name}#{twin}")))
 }
 
 impl Stream for Files {
