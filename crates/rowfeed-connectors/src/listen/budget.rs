@@ -98,6 +98,7 @@ mod tests {
             }
         });
         assert!((150..=250).contains(&peak.into_inner()));
-        assert_eq!((budget.state().used, budget.state().is_overdrawn), (0, false));
+        let state = budget.state();
+        assert_eq!((state.used, state.is_overdrawn), (0, false));
     }
 }

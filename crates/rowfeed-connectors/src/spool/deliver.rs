@@ -16,7 +16,7 @@ const LANE_PREFIX: &str = "spool:";
 /// How often the reader looks for commits while some are due, and for a stop otherwise.
 const BUSY_TICK: Duration = Duration::from_millis(10);
 const IDLE_TICK: Duration = Duration::from_millis(100);
-/// How long a job that is ending waits to hear that its last events are committed.
+/// How long a job that is told to stop waits to hear that its last events are committed.
 const LAST_COMMIT_PATIENCE: Duration = Duration::from_secs(4);
 
 impl Spool {
@@ -39,15 +39,8 @@ impl Spool {
         let start = cursor.offset();
         let mut sent = start;
         let result = self.send_all(feed, &origin, &mut cursor, &mut sent, follow);
-        // An output that stores no position would get again whatever is not released.
         if sent > start && !matches!(&result, Err(it) if it.kind == ErrorKind::Transient) {
-            let started = Instant::now();
-            while feed.committed(lane) < sent
-                && started.elapsed() < LAST_COMMIT_PATIENCE
-                && !feed.wait(Duration::ZERO).is_err_and(|it| it.kind != ErrorKind::Stopped)
-            {
-                thread::sleep(BUSY_TICK);
-            }
+            await_commit(feed, lane, sent);
         }
         let released = self.release(feed.committed(lane));
         result.and(released)
@@ -171,6 +164,22 @@ pub fn peek(folder: &Folder, feed: &mut dyn Feed, name: &str) -> Result<()> {
         // A running job has loaded and deleted what was being read.
         Err(Error { kind: ErrorKind::Fatal, .. }) if !folder.segment_path(first).exists() => Ok(()),
         result => result,
+    }
+}
+
+/// Lets the last events be released, or an output that stores no position would get them again.
+fn await_commit(feed: &mut dyn Feed, lane: &str, offset: u64) {
+    let mut stopped = None;
+    while feed.committed(lane) < offset {
+        match feed.wait(BUSY_TICK) {
+            Ok(()) => {}
+            Err(Error { kind: ErrorKind::Stopped, .. })
+                if stopped.get_or_insert_with(Instant::now).elapsed() < LAST_COMMIT_PATIENCE =>
+            {
+                thread::sleep(BUSY_TICK);
+            }
+            Err(_) => return,
+        }
     }
 }
 

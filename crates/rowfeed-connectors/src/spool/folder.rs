@@ -127,6 +127,15 @@ impl Folder {
         self.sync().map(|()| file)
     }
 
+    pub fn delete_segment(&self, start: u64) -> io::Result<()> {
+        let file = self.open(&segment_name(start))?;
+        fs::remove_file(self.segment_path(start))?;
+        // Were a later one gone after a crash and this one back, there would be a hole.
+        self.sync()?;
+        // The reader may still have it open, which would keep its room taken.
+        file.set_len(0)
+    }
+
     /// The offset that every output had committed, as last noted. In doubt it is 0.
     pub fn released(&self) -> u64 {
         let bytes = fs::read(self.0.join(RELEASED)).unwrap_or_default();
@@ -155,7 +164,7 @@ impl Folder {
         self.sync()
     }
 
-    pub fn sync(&self) -> io::Result<()> {
+    fn sync(&self) -> io::Result<()> {
         File::open(&self.0)?.sync_all().map_err(failed_sync)
     }
 

@@ -1,6 +1,6 @@
 //! The thread that puts groups on disk, and deletes the segments that are no longer needed.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::mem;
 use std::os::unix::fs::FileExt;
@@ -164,9 +164,7 @@ impl Writer {
             state.segments.pop_front();
             state.stored -= segment.size;
             drop(state);
-            fs::remove_file(self.folder.segment_path(segment.start))?;
-            // Were a later one gone after a crash and this one back, there would be a hole.
-            self.folder.sync()?;
+            self.folder.delete_segment(segment.start)?;
             self.shared.room.notify_all();
         }
     }

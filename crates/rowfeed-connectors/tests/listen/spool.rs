@@ -133,6 +133,16 @@ fn a_full_spool_refuses_or_waits_and_takes_more_once_it_is_loaded() {
 }
 
 #[test]
+fn a_loaded_segment_gives_its_room_back_even_while_it_is_open() {
+    let mut world = World::new();
+    world.job.listen.spool_bytes = Some(1000);
+    world.fill([0..10, 10..11]);
+    let first = fs::File::open(&world.segments()[0]).unwrap();
+    world.load().unwrap();
+    assert_eq!((world.segments().len(), first.metadata().unwrap().len()), (1, 0));
+}
+
+#[test]
 fn ids_outlive_their_segments_and_restarts_within_the_window() {
     let mut world = World::new();
     (world.job.listen.spool_bytes, world.job.listen.remembered_ids) = (Some(2000), Some(10));
