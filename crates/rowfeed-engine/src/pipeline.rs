@@ -162,6 +162,10 @@ fn check(spec: &job::Output, listed: &[job::Column], is_database: bool) -> Resul
         _ if spec.recreate && listed.is_empty() && spec.like.is_none() => {
             ("an empty input would leave no table to recreate", "list the table's `columns`")
         }
+        _ if is_database && spec.write_as.is_some() => (
+            "a database's rows have no format to write them in",
+            "drop --write-as, or write to file://PATH",
+        ),
         mode if !is_database && (mode != Mode::Append || needs_tables) => {
             ("only a database has modes, mappings and exports", "drop them, or name one with --to")
         }

@@ -44,6 +44,11 @@ fn emit(value: Value, put: &mut impl FnMut(&str)) -> Result<(), Flaw> {
         Value::Null => put("null"),
         Value::Float(float) if !float.is_finite() => return Err(not_finite()),
         Value::Decimal(text) if Special::read(text).is_some() => return Err(not_finite()),
+        // `2.0`, so that whoever reads it gets a float again.
+        Value::Float(float) if float.fract() == 0.0 && float.abs() < 1e15 => {
+            with_text(value, &mut *put)?;
+            put(".0");
+        }
         Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Decimal(_) => {
             with_text(value, put)?
         }

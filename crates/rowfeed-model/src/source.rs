@@ -14,6 +14,11 @@ use crate::{Field, Flaw, Result, Stop, Value};
 pub trait Source: Send {
     fn extent(&self) -> Extent;
 
+    /// Whether any record's offset, with a null detail, is a position that it can resume from.
+    fn resumes_anywhere(&self) -> bool {
+        false
+    }
+
     /// Called once before a real run reaches its targets, and never for a preview. A source that
     /// senders connect to starts listening here, so that it takes their data during any outage.
     fn start(&mut self, _stop: &Stop, _report: Reporter) -> Result<()> {

@@ -12,18 +12,20 @@ const EPOCH_SECONDS: i64 = EPOCH_DAYS as i64 * 86_400;
 const MAX_ARRAY_DIMENSIONS: usize = 6;
 
 pub fn binary(
-    value: Value<'_>,
+    value: &Value<'_>,
     to: &Conversion,
     arena: &Bump,
     out: &mut Vec<u8>,
 ) -> Result<(), Flaw> {
-    match (value, &to.ty) {
+    match (*value, &to.ty) {
         (Value::Bool(truth), _) => out.push(truth.into()),
-        (Value::Int(number), Type::Int16) => out.extend((number as i16).to_be_bytes()),
-        (Value::Int(number), Type::Int32) => out.extend((number as i32).to_be_bytes()),
-        (Value::Int(number), _) => out.extend(number.to_be_bytes()),
-        (Value::Float(number), Type::Float32) => out.extend((number as f32).to_be_bytes()),
-        (Value::Float(number), _) => out.extend(number.to_be_bytes()),
+        (Value::Int(number), Type::Int16) => out.extend_from_slice(&(number as i16).to_be_bytes()),
+        (Value::Int(number), Type::Int32) => out.extend_from_slice(&(number as i32).to_be_bytes()),
+        (Value::Int(number), _) => out.extend_from_slice(&number.to_be_bytes()),
+        (Value::Float(number), Type::Float32) => {
+            out.extend_from_slice(&(number as f32).to_be_bytes())
+        }
+        (Value::Float(number), _) => out.extend_from_slice(&number.to_be_bytes()),
         (Value::Decimal(digits), _) => numeric(digits, out),
         (Value::Text(text) | Value::Json(text), _) => return without_nul(text, out),
         (Value::Bytes(bytes), _) => out.extend_from_slice(bytes),
@@ -32,7 +34,7 @@ pub fn binary(
         (Value::Date(Date::NEG_INFINITY), _) => out.extend(i32::MIN.to_be_bytes()),
         (Value::Date(date), _) => out.extend(date.days.saturating_sub(EPOCH_DAYS).to_be_bytes()),
         (Value::Timestamp(time) | Value::Instant(time), _) => {
-            out.extend(microseconds(time).to_be_bytes());
+            out.extend_from_slice(&microseconds(time).to_be_bytes());
         }
         _ => return text(value, to, arena, out),
     }
@@ -40,7 +42,7 @@ pub fn binary(
 }
 
 pub fn jsonb(
-    value: Value<'_>,
+    value: &Value<'_>,
     to: &Conversion,
     arena: &Bump,
     out: &mut Vec<u8>,
@@ -51,12 +53,12 @@ pub fn jsonb(
 }
 
 pub fn text(
-    value: Value<'_>,
+    value: &Value<'_>,
     to: &Conversion,
     arena: &Bump,
     out: &mut Vec<u8>,
 ) -> Result<(), Flaw> {
-    match (value, &to.ty) {
+    match (*value, &to.ty) {
         (Value::Json(list), Type::Array(element)) => {
             array(list, &Conversion { ty: (**element).clone(), ..to.clone() }, 1, arena, out)
         }
@@ -126,7 +128,7 @@ fn array(
             }
             _ => {
                 plain.clear();
-                text(to.apply(element, arena)?, to, arena, &mut plain)?;
+                text(&to.apply(element, arena)?, to, arena, &mut plain)?;
                 out.push(b'"');
                 for &byte in &plain {
                     out.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));

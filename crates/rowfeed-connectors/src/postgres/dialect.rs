@@ -27,6 +27,10 @@ impl Dialect for PostgresDialect {
         )
     }
 
+    fn hasten_commit(&self) -> Option<&'static str> {
+        Some("SET LOCAL synchronous_commit = off")
+    }
+
     fn lock_out_writers(&self, table: &TableName) -> Option<String> {
         Some(format!("LOCK TABLE {} IN EXCLUSIVE MODE", self.table(table)))
     }

@@ -14,7 +14,7 @@ const TEXT: u8 = 2;
 const BLOB: u8 = 3;
 
 pub fn encode(
-    value: Value<'_>,
+    value: &Value<'_>,
     to: &Conversion,
     arena: &Bump,
     out: &mut Vec<u8>,
@@ -23,7 +23,7 @@ pub fn encode(
         out.push(class);
         out.extend_from_slice(bytes);
     };
-    match value {
+    match *value {
         Value::Bool(truth) => put(INTEGER, &i64::from(truth).to_ne_bytes()),
         Value::Int(number) => put(INTEGER, &number.to_ne_bytes()),
         Value::Float(number) if number.is_nan() => {
@@ -35,9 +35,9 @@ pub fn encode(
             let integer = whole.map_or(digits, |(whole, _)| whole).parse().map(Value::Int);
             let number = integer.or_else(|_| digits.parse().map(Value::Float));
             // An untyped column takes a number that no integer or float holds as text.
-            let kept = to.ty != Type::Any || Conversion::to(DECIMAL).apply(value, arena).is_ok();
+            let kept = to.ty != Type::Any || Conversion::to(DECIMAL).apply(*value, arena).is_ok();
             return encode(
-                number.ok().filter(|_| kept).unwrap_or(Value::Text(digits)),
+                &number.ok().filter(|_| kept).unwrap_or(Value::Text(digits)),
                 to,
                 arena,
                 out,
@@ -50,14 +50,14 @@ pub fn encode(
             out.push(TEXT);
             time.write(b' ', out);
         }
-        _ => put(TEXT, convert::text(value, arena)?.as_bytes()),
+        _ => put(TEXT, convert::text(*value, arena)?.as_bytes()),
     }
     Ok(())
 }
 
 /// For a column such as `STRING` or `JSON`, where SQLite makes a number of text that looks like one.
 pub fn encode_unless_coerced(
-    value: Value<'_>,
+    value: &Value<'_>,
     to: &Conversion,
     arena: &Bump,
     out: &mut Vec<u8>,

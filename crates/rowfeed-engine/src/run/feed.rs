@@ -85,10 +85,9 @@ impl Feed for Intake<'_> {
         let halt =
             self.run.halt().clone().filter(|it| it.lane == chunk.origin.lane && it.offset < end);
         let Some(halt) = halt else { return self.pass_on(chunk) };
-        // A position that is more than an offset cannot be had for the middle of a chunk.
-        if chunk.position.detail.is_null() && halt.offset > chunk.offset {
+        if self.run.resumes_anywhere && halt.offset > chunk.offset {
             chunk.bytes.truncate((halt.offset - chunk.offset) as usize);
-            chunk.position.offset = halt.offset;
+            chunk.position = Position { offset: halt.offset, detail: serde_json::Value::Null };
             self.pass_on(chunk)?;
         }
         Err(halt.error)

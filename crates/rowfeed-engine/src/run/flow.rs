@@ -32,10 +32,12 @@ pub fn run(
     source: &mut dyn Source,
     sent: &mut HashSet<String>,
 ) -> Result<()> {
-    let workers = thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    // A core is left for the writer, or for a database on the same machine.
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let workers = (cores - 1).clamp(1, MAX_WORKERS);
     let shared = &Shared::default();
     let (messages, inbox) = unbounded();
-    let (work, work_queue) = bounded(workers);
+    let (work, work_queue) = bounded(2 * workers);
     let (requests, request_queue) = unbounded();
     let (history, lost) = (writer.history(), writer.lost());
     let mut intake =
@@ -124,7 +126,13 @@ impl Drain<'_, '_> {
                 None => true,
             };
             if is_due && !all_or_nothing {
-                self.writer.commit(self.shared)?;
+                self.next = self.next.take().or_else(|| self.inbox.try_recv().ok());
+                match self.next {
+                    Some(Message::Piece(_)) if claims.is_none() => {
+                        self.writer.commit_in_passing(self.shared)?
+                    }
+                    _ => self.writer.commit(self.shared)?,
+                }
                 began = None;
             }
             if let Some((claims, reply)) = claims {

@@ -71,6 +71,7 @@ struct Run<'p> {
     observer: Observer<'p>,
     stop: &'p Stop,
     extent: Extent,
+    resumes_anywhere: bool,
     /// Tells this run's locks from any other's.
     id: String,
     halt: Mutex<Option<Halt>>,
@@ -112,6 +113,7 @@ impl Pipeline {
             observer,
             stop,
             extent: source.extent(),
+            resumes_anywhere: source.resumes_anywhere(),
             id,
             halt: Mutex::default(),
         };

@@ -14,6 +14,7 @@ use rowfeed_model::{Field, Flaw, Type, Value, json};
 
 use super::needs::Needs;
 use super::plan::{Place, Plan, Route};
+use super::rank::Rank;
 use super::transform::Scratch;
 use crate::pipeline::{Destination, Outlet};
 
@@ -25,8 +26,8 @@ const MAX_ENCODED_BYTES: usize = 512 << 20;
 pub struct Encoded {
     pub bytes: Vec<u8>,
     pub rows: Vec<EncodedRow>,
-    /// Each row's version as a number that sorts as it does, if the output compares versions.
-    pub versions: Vec<Option<i128>>,
+    /// One for each row, in a keyed mode.
+    pub ranks: Vec<Rank>,
     pub shapes: Vec<Shape>,
     pub accepted: Vec<Accepted>,
     pub refused: Vec<Refusal>,
@@ -81,7 +82,8 @@ impl Encoded {
     pub fn weight(&self) -> usize {
         const TYPICAL_FLAW: usize = 200;
         let shapes: usize = self.shapes.iter().map(|shape| size_of_val(&*shape.columns)).sum();
-        let lists = size_of_val(&*self.rows) + size_of_val(&*self.accepted);
+        let lists =
+            size_of_val(&*self.rows) + size_of_val(&*self.accepted) + size_of_val(&*self.ranks);
         self.bytes.len() + lists + shapes + self.refused.len() * TYPICAL_FLAW
     }
 }
@@ -186,7 +188,7 @@ impl<'a> Encoder<'a> {
                 self.needs.clear();
                 self.out.bytes.truncate(bytes);
                 self.out.rows.truncate(rows);
-                self.out.versions.truncate(rows);
+                self.out.ranks.truncate(rows);
                 self.refuse(span, flaw);
             }
         }
@@ -251,11 +253,11 @@ impl<'a> Encoder<'a> {
         }
         let binding = &self.bindings[self.last_binding[visit]];
         let places = binding.places.as_ref().map_err(Flaw::clone)?;
-        let Encoded { bytes, shapes, versions, .. } = &mut self.out;
+        let Encoded { bytes, shapes, ranks, .. } = &mut self.out;
         let Shape { plan, columns } = &shapes[binding.shape];
 
         row::start(columns.len(), bytes);
-        let mut version = None;
+        let (is_keyed, mut rank) = (self.outlet.spec.mode.is_keyed(), Rank::default());
         for (field, &place) in fields.iter().zip(places) {
             let at = match place {
                 Place::Column(at) => at,
@@ -269,29 +271,31 @@ impl<'a> Encoder<'a> {
                 Place::Nowhere => continue,
             };
             let (column, conversion) = (&plan.table.columns[at], &plan.conversions[at]);
-            let written = match conversion.apply(field.value, self.arena) {
-                Ok(Value::Null) if plan.key.contains(&at) || plan.newer_by == Some(at) => {
-                    Err(Flaw::new("rows are matched by this column, so it cannot be NULL"))
-                }
-                Ok(value) => {
-                    if plan.newer_by == Some(at) {
-                        version = sort_order(value);
-                    }
-                    row::push_value(value, column, conversion, self.arena, bytes)
-                }
-                Err(flaw) => match plan.wider_type(at, field.value) {
-                    Some(wider) => {
+            // Moving a value costs more than encoding it, so it stays where it is if it can.
+            let converted;
+            let value = if conversion.keeps(&field.value) {
+                &field.value
+            } else {
+                converted = conversion.apply(field.value, self.arena);
+                match &converted {
+                    Ok(value) => value,
+                    Err(flaw) => {
+                        let flaw = flaw.clone().in_column(&column.name);
+                        let Some(wider) = plan.wider_type(at, field.value) else {
+                            return Err(flaw);
+                        };
                         self.needs.push((visit, Need::Widening(at, wider, flaw)));
-                        Ok(())
+                        continue;
                     }
-                    None => Err(flaw),
-                },
+                }
             };
-            written.map_err(|flaw| flaw.in_column(&column.name))?;
+            if is_keyed {
+                rank.note(plan, at, value).map_err(|flaw| flaw.in_column(&column.name))?;
+            }
+            row::push_value(value, column, conversion, self.arena, bytes)
+                .map_err(|flaw| flaw.in_column(&column.name))?;
         }
-        if self.outlet.spec.newer_by.is_some() {
-            versions.push(version);
-        }
+        ranks.extend(is_keyed.then_some(rank));
         Ok(binding.shape)
     }
 
@@ -308,17 +312,5 @@ impl<'a> Encoder<'a> {
         self.out.shapes.push(Shape { plan: Arc::clone(plan), columns });
         self.binding_by_names.insert(key, self.bindings.len() - 1);
         Ok(self.bindings.len() - 1)
-    }
-}
-
-/// `None` for a value whose order only the database knows.
-fn sort_order(value: Value<'_>) -> Option<i128> {
-    match value {
-        Value::Int(number) => Some(number.into()),
-        Value::Date(date) => Some(date.days.into()),
-        Value::Timestamp(time) | Value::Instant(time) => {
-            Some(i128::from(time.seconds) * 1_000_000_000 + i128::from(time.nanos))
-        }
-        _ => None,
     }
 }

@@ -8,6 +8,7 @@ mod needs;
 mod pattern;
 mod piece;
 mod plan;
+mod rank;
 mod transform;
 
 pub use declared::Declared;
@@ -17,4 +18,5 @@ pub use needs::Needs;
 pub use pattern::TablePattern;
 pub use piece::Piece;
 pub use plan::{MAX_COLUMNS, Plan, Route, Routes};
+pub use rank::Rank;
 pub use transform::Transform;

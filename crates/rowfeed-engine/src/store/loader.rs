@@ -148,8 +148,8 @@ impl<'p> Loader<'p> {
             for accepted in &encoded.accepted {
                 let record_rows = own.by_ref().take(accepted.rows_end - start);
                 rows.extend(record_rows.filter_map(|(at, (bytes, shape))| {
-                    let (Shape { plan, columns }, version) = (shape?, encoded.versions.get(at));
-                    Some(Row { plan, columns, bytes, version: version.copied().flatten(), record })
+                    let Shape { plan, columns } = shape?;
+                    Some(Row { plan, columns, bytes, rank: encoded.ranks.get(at), record })
                 }));
                 (start, record) = (accepted.rows_end, record + 1);
             }

@@ -53,21 +53,28 @@ impl Conversion {
     #[inline(always)]
     pub fn apply<'a>(&self, value: Value<'a>, arena: &'a Bump) -> Result<Value<'a>, Flaw> {
         match (value, &self.ty) {
-            (Value::Null, _)
-            | (Value::Bool(_), Type::Bool)
-            | (Value::Int(_), Type::Int64)
-            | (Value::Float(_), Type::Float64)
-            | (Value::Text(_), Type::Other)
-            | (Value::Json(_), Type::Json) => Ok(value),
-            (Value::Int(int), Type::Int32) if i32::try_from(int).is_ok() => Ok(value),
-            (Value::Int(int), Type::Int16) if i16::try_from(int).is_ok() => Ok(value),
-            (Value::Text(text) | Value::Untyped(text, _), Type::Text { max_chars: None }) => {
-                Ok(Value::Text(text))
-            }
+            _ if self.keeps(&value) => Ok(value),
+            (Value::Untyped(text, _), Type::Text { max_chars: None }) => Ok(Value::Text(text)),
             _ if self.guessed && self.format.is_none() && self.epoch.is_none() => {
                 self.apply_guessed(value, arena)
             }
             _ => self.apply_declared(value, arena),
+        }
+    }
+
+    /// Whether [`apply`](Self::apply) would give the value as it is, where that is cheap to tell.
+    #[inline(always)]
+    pub fn keeps(&self, value: &Value<'_>) -> bool {
+        match (value, &self.ty) {
+            (Value::Text(_), Type::Text { max_chars: None } | Type::Other)
+            | (Value::Int(_), Type::Int64)
+            | (Value::Null, _)
+            | (Value::Bool(_), Type::Bool)
+            | (Value::Float(_), Type::Float64)
+            | (Value::Json(_), Type::Json) => true,
+            (Value::Int(int), Type::Int32) => i32::try_from(*int).is_ok(),
+            (Value::Int(int), Type::Int16) => i16::try_from(*int).is_ok(),
+            _ => false,
         }
     }
 

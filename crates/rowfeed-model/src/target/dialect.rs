@@ -15,6 +15,12 @@ pub trait Dialect: Sync {
         None
     }
 
+    /// Lets the open transaction's commit return before it is on disk. The next commit that does
+    /// wait makes it durable too.
+    fn hasten_commit(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Keeps all other writers from a table. `None` as for [`lock`](Self::lock).
     fn lock_out_writers(&self, _table: &TableName) -> Option<String> {
         None

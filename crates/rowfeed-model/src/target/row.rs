@@ -22,7 +22,7 @@ pub fn start(cells: usize, out: &mut Vec<u8>) {
 /// Appends a value that `conversion` has given.
 #[inline]
 pub fn push_value(
-    value: Value<'_>,
+    value: &Value<'_>,
     column: &Column,
     conversion: &Conversion,
     arena: &Bump,

@@ -91,20 +91,20 @@ impl Column {
 
 /// A value as text, with bytes in hex after `\x`.
 pub fn as_text(
-    value: Value<'_>,
+    value: &Value<'_>,
     _: &Conversion,
     arena: &Bump,
     out: &mut Vec<u8>,
 ) -> Result<(), Flaw> {
-    match value {
+    match *value {
         Value::Bytes(bytes) => out.extend(format!("\\x{}", hex::encode(bytes)).bytes()),
-        _ => out.extend_from_slice(convert::text(value, arena)?.as_bytes()),
+        _ => out.extend_from_slice(convert::text(*value, arena)?.as_bytes()),
     }
     Ok(())
 }
 
 /// Writes a value, converted to the column's type and not NULL, as the bulk path wants it.
-pub type Encode = fn(Value<'_>, &Conversion, &Bump, &mut Vec<u8>) -> Result<(), Flaw>;
+pub type Encode = fn(&Value<'_>, &Conversion, &Bump, &mut Vec<u8>) -> Result<(), Flaw>;
 
 /// When a column can be given a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

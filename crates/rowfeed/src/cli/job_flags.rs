@@ -95,8 +95,11 @@ pub struct ShapeFlags {
 #[command(next_help_heading = "Input (by default told from the file)")]
 struct FormatFlags {
     /// The records' format. gzip, zstd and bzip2 need no flag
-    #[arg(long, ignore_case = true, value_parser = word::<Format>(&["json", "msgpack", "csv", "tsv", "ltsv"]))]
+    #[arg(long, ignore_case = true, value_parser = word::<Format>(&["json", "msgpack", "csv", "tsv", "ltsv", "regexp", "lines"]))]
     format: Option<Format>,
+    /// With --format regexp: what each line must match. Its named groups are the fields
+    #[arg(long, value_name = "REGEX")]
+    pattern: Option<String>,
     /// The text's encoding, such as windows-1252 or shift_jis [default: UTF-8, or what a byte order mark says]
     #[arg(long)]
     encoding: Option<String>,
@@ -143,6 +146,7 @@ impl JobFlags {
 
         let (flags, format) = (&self.format, &mut job.format);
         set(&mut format.format, &flags.format);
+        set(&mut format.pattern, &flags.pattern);
         set(&mut format.encoding, &flags.encoding);
         set(&mut format.delimiter, &flags.delimiter);
         set(&mut format.header, &(flags.header || flags.no_header).then_some(flags.header));

@@ -84,7 +84,7 @@ pub enum Command {
     /// See, retry or drop the bad records that loads have kept
     #[command(subcommand)]
     Rejects(Rejects),
-    /// See or reset how far each file has been loaded
+    /// See or reset how far each file or spool has been loaded
     #[command(subcommand)]
     Positions(Positions),
     #[command(flatten)]

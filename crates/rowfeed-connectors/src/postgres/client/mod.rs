@@ -138,10 +138,16 @@ impl Client {
         sql: &str,
         data: impl Iterator<Item = &'d [u8]>,
     ) -> Result<u64, ClientError> {
+        // The data follows at once. If the statement fails, the server passes over it.
         self.send_simple(sql)?;
+        self.send_frames(data)?;
+        self.wire.send(|out| {
+            frontend::copy_done(out);
+            Ok(())
+        })?;
         loop {
             match self.wire.receive()? {
-                Message::CopyInResponse(_) => break,
+                Message::CopyInResponse(_) => return Ok(self.wire.reply()?.affected),
                 Message::ErrorResponse(body) => return Err(self.wire.recover(&body)),
                 Message::ReadyForQuery(_) => {
                     return Err(Error::fatal("the statement is not a COPY FROM STDIN").into());
@@ -149,12 +155,6 @@ impl Client {
                 _ => {}
             }
         }
-        self.send_frames(data)?;
-        self.wire.send(|out| {
-            frontend::copy_done(out);
-            Ok(())
-        })?;
-        Ok(self.wire.reply()?.affected)
     }
 
     fn send_simple(&mut self, sql: &str) -> Result<(), ClientError> {

@@ -5,7 +5,7 @@ mod stream_book;
 mod table_book;
 
 use foldhash::{HashMap, HashSet};
-use rowfeed_model::source::{History, Position, Report};
+use rowfeed_model::source::{Extent, History, Position, Report};
 use rowfeed_model::{Error, Result};
 
 use super::queue::Shared;
@@ -121,6 +121,20 @@ impl Writer<'_> {
             }
             (Book::Table(_), None) => Ok(()),
         }
+    }
+
+    /// Commits without waiting for the disk, when more is ready to write. A crash of the database
+    /// may take such a commit back, with its positions, so nobody is told of it and it is safe only
+    /// for input that can be read again.
+    pub fn commit_in_passing(&mut self, shared: &Shared) -> Result<()> {
+        let exports = self.run.pipeline.outlets.iter().any(|outlet| outlet.exporter.is_some());
+        if self.run.extent != Extent::Finite || exports {
+            return self.commit(shared);
+        }
+        for db in self.sinks.databases.iter_mut().filter(|db| db.in_transaction) {
+            db.dialect.hasten_commit().map_or(Ok(()), |sql| db.connection.send(sql))?;
+        }
+        self.commit(&Shared::default())
     }
 
     pub fn commit(&mut self, shared: &Shared) -> Result<()> {

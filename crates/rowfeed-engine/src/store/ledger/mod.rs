@@ -181,7 +181,7 @@ impl<'t> Entries<'t> {
             let column = &self.table.columns[at];
             let to = Conversion::to(column.ty.clone());
             to.apply(value, &arena)
-                .and_then(|value| row::push_value(value, column, &to, &arena, &mut bytes))
+                .and_then(|value| row::push_value(&value, column, &to, &arena, &mut bytes))
                 .map_err(|flaw| {
                     Error::fatal(format!("cannot write {}: {flaw}", self.table.name))
                 })?;

@@ -21,6 +21,7 @@ pub fn collapse<'a>(mode: Mode, plan: &Plan, rows: &[Row<'a>], arena: &'a Bump) 
     let mut arranger = Arranger::new(&plan.table, arena);
     let mut round = Round { changes: Vec::new(), parts: Vec::new() };
     let mut by_key: HashMap<&[u8], usize> = HashMap::default();
+    let version = |row: Row<'_>| row.rank?.version;
     for &row in rows {
         let at = match by_key.entry(arranger.merge(&[row], &plan.key)) {
             Entry::Occupied(known) => *known.get(),
@@ -34,7 +35,7 @@ pub fn collapse<'a>(mode: Mode, plan: &Plan, rows: &[Row<'a>], arena: &'a Bump) 
         let kept =
             || earlier.columns.iter().copied().filter(|column| !row.columns.contains(column));
         let covers = row.has_columns(earlier.columns) || kept().next().is_none();
-        let change = match (earlier.version, row.version) {
+        let change = match (version(earlier), version(row)) {
             _ if mode == Mode::Dedupe => None,
             (Some(old), Some(new)) if new < old => None,
             (Some(_), Some(_)) if covers => Some(row),

@@ -3,6 +3,7 @@
 //! New rows thus take the bulk path, burn no serial values, and need no unique index.
 
 use bumpalo::Bump;
+use foldhash::HashSet;
 use rowfeed_model::job::Mode;
 use rowfeed_model::target::{Reply, STAGE, Stage, Takes};
 use rowfeed_model::{Error, ErrorKind, Result};
@@ -58,6 +59,13 @@ pub fn write(
 }
 
 fn probe(db: &mut Database, mode: Mode, plan: &Plan, changes: &[Row<'_>]) -> Result<Vec<Stored>> {
+    if let Some(present) = probe_range(db, plan, changes)? {
+        let found = if mode == Mode::Dedupe { Stored::Final } else { Stored::Replaceable };
+        return Ok(present
+            .into_iter()
+            .map(|is| if is { found } else { Stored::Nothing })
+            .collect());
+    }
     let (table, arena) = (&*plan.table, Bump::new());
     let columns: Vec<usize> = plan.key.iter().copied().chain(plan.newer_by).collect();
     let rows = &Arranger::new(table, &arena).arrange(changes, &columns);
@@ -86,6 +94,28 @@ fn probe(db: &mut Database, mode: Mode, plan: &Plan, changes: &[Row<'_>]) -> Res
         }
     }
     Ok(stored)
+}
+
+/// Integer keys that lie close together, as ids in a file mostly do, are found by one scan of their
+/// range in the index, at a fraction of the cost of a look-up each. Gives which are present.
+fn probe_range(db: &mut Database, plan: &Plan, changes: &[Row<'_>]) -> Result<Option<Vec<bool>>> {
+    const MAX_SPREAD: u64 = 4;
+    let keys: Option<Vec<i64>> = changes.iter().map(|row| row.rank?.key).collect();
+    let keys = keys.filter(|_| plan.newer_by.is_none() && plan.key_is_unique()).unwrap_or_default();
+    let (Some(&least), Some(&most), [column]) =
+        (keys.iter().min(), keys.iter().max(), &plan.key[..])
+    else {
+        return Ok(None);
+    };
+    if most.abs_diff(least) > MAX_SPREAD * keys.len() as u64 || !plan.table.columns[*column].exact {
+        return Ok(None);
+    }
+    let sql = Sql { db, plan, columns: &[] };
+    let (key, table) = (sql.stored(*column), sql.table());
+    let sql = format!("SELECT {key} FROM {table} AS t WHERE {key} BETWEEN {least} AND {most}");
+    let found = db.connection.query(&sql, &[])?.rows.into_iter().flatten().flatten();
+    let found: HashSet<i64> = found.filter_map(|key| key.parse().ok()).collect();
+    Ok(Some(keys.iter().map(|key| found.contains(key)).collect()))
 }
 
 /// Keys that differ in their bytes may be equal to the database, as `Ann` and `ann` can be.

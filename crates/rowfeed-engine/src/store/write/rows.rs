@@ -5,7 +5,7 @@ use rowfeed_model::target::Table;
 use rowfeed_model::target::row::{self, Cell};
 use rowfeed_model::{Error, ErrorKind};
 
-use crate::shape::Plan;
+use crate::shape::{Plan, Rank};
 
 /// Bounds what sparse rows grow to when they are padded with NULLs.
 const MAX_CELLS_AT_ONCE: usize = 1 << 20;
@@ -16,7 +16,7 @@ pub struct Row<'a> {
     /// The columns that its cells belong to. Any other is absent.
     pub columns: &'a [usize],
     pub bytes: &'a [u8],
-    pub version: Option<i128>,
+    pub rank: Option<&'a Rank>,
     /// The number of the record that it came from.
     pub record: usize,
 }
