@@ -281,20 +281,27 @@ fn a_spool_at_its_limit_withholds_acks() {
 }
 
 /// No file may pass a megabyte, so the spool's writes fail as on a full disk, some halfway through.
+fn bear_full_disk(trial: Trial) {
+    let limited = "-c 'trap \"\" XFSZ; ulimit -f 1000; exec \"$0\" run \"$1\"'";
+    let limited =
+        trial.scene.command(Path::new("bash"), limited).args([binary(), trial.job.into()]);
+    let mut running = listening(limited.spawn());
+    trial.fill_spool(&mut running);
+    trial.server.restart();
+    let acked = trial.sender.acked();
+    running.wait_until("find room again", |_| trial.sender.acked() > acked);
+    running.kill();
+    let mut running = trial.start();
+    trial.work(&mut running, 2 * BACKLOG);
+    trial.audit(running);
+}
+
 #[test]
-fn a_disk_that_takes_no_more_withholds_acks() {
-    for trial in [Trial::native(json!({})), Trial::pgdist()] {
-        let limited = "-c 'trap \"\" XFSZ; ulimit -f 1000; exec \"$0\" run \"$1\"'";
-        let limited =
-            trial.scene.command(Path::new("bash"), limited).args([binary(), trial.job.into()]);
-        let mut running = listening(limited.spawn());
-        trial.fill_spool(&mut running);
-        trial.server.restart();
-        let acked = trial.sender.acked();
-        running.wait_until("find room again", |_| trial.sender.acked() > acked);
-        running.kill();
-        let mut running = trial.start();
-        trial.work(&mut running, 2 * BACKLOG);
-        trial.audit(running);
-    }
+fn a_native_job_bears_a_full_disk() {
+    bear_full_disk(Trial::native(json!({})));
+}
+
+#[test]
+fn a_pgdist_config_and_its_mirror_bear_a_full_disk() {
+    bear_full_disk(Trial::pgdist());
 }
