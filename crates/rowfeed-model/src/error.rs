@@ -56,9 +56,9 @@ impl Error {
 
     /// Hints at the row that the database refused, if it refused one.
     #[must_use]
-    pub fn at_row(mut self, row: usize) -> Self {
+    pub fn at_row(mut self, row: impl Into<Option<usize>>) -> Self {
         if let ErrorKind::Row { index, .. } = &mut self.kind {
-            *index = Some(row);
+            *index = row.into();
         }
         self
     }

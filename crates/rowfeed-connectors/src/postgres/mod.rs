@@ -40,7 +40,7 @@ impl Target for Postgres {
 
     fn connect(&self, _: Access, stop: &Stop) -> Result<Box<dyn Connection>> {
         let client = Client::connect(&self.settings, stop)?;
-        Ok(Box::new(Session { client, storage: HashMap::new() }))
+        Ok(Box::new(Session { client, storage: HashMap::new(), overlaps: false }))
     }
 }
 
@@ -48,6 +48,7 @@ struct Session {
     client: Client,
     /// What `describe` has learnt beyond what the engine needs.
     storage: HashMap<TableName, Storage>,
+    overlaps: bool,
 }
 
 impl Session {
@@ -103,7 +104,13 @@ impl Connection for Session {
     }
 
     fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
-        self.writer(table)?.insert(columns, rows)
+        self.writer(table)?.insert(columns, rows)?;
+        if self.overlaps { Ok(()) } else { self.overlap(false) }
+    }
+
+    fn overlap(&mut self, on: bool) -> Result<()> {
+        self.overlaps = on;
+        self.client.finish_copies().map(drop).map_err(classify)
     }
 
     fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<()> {

@@ -21,6 +21,7 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    /// A COPY's answer is left for the caller to wait for.
     pub fn insert(&mut self, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
         let table = self.table;
         let names: Vec<_> =
@@ -37,12 +38,13 @@ impl Writer<'_> {
         let copied = if !table.as_text {
             let data =
                 [BINARY_HEADER].into_iter().chain(rows.iter().copied()).chain([BINARY_TRAILER]);
-            self.client.copy_in(&format!("COPY {destination} FROM STDIN (FORMAT binary)"), data)
+            self.client.start_copy(&format!("COPY {destination} FROM STDIN (FORMAT binary)"), data)
         } else {
             let text = text_lines(rows);
-            self.client.copy_in(&format!("COPY {destination} FROM STDIN"), [&text[..]].into_iter())
+            self.client
+                .start_copy(&format!("COPY {destination} FROM STDIN"), [&text[..]].into_iter())
         };
-        copied.map(drop).map_err(classify)
+        copied.map_err(classify)
     }
 
     pub fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply> {

@@ -58,6 +58,12 @@ pub trait Connection: Send {
     /// Appends rows whose cells are these columns, by the fastest path there is.
     fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()>;
 
+    /// While this is on, an insert may return before the database has answered, and its failure
+    /// comes from a later call. Turning it off waits for every answer.
+    fn overlap(&mut self, _on: bool) -> Result<()> {
+        Ok(())
+    }
+
     /// Runs `sql` once for each row, whose cells are its parameters `$1`, `$2`…
     fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<()>;
 

@@ -51,12 +51,14 @@ pub struct Reply {
 pub struct Client {
     wire: Wire,
     deferred: Vec<String>,
+    /// How many COPYs have been sent whose answers are yet to be read.
+    unanswered: usize,
 }
 
 impl Client {
     /// Fails with `Transient` where waiting may help, and with `Fatal` where somebody must act.
     pub fn connect(settings: &Settings, stop: &Stop) -> Result<Self> {
-        Ok(Self { wire: startup::connect(settings, stop)?, deferred: Vec::new() })
+        Ok(Self { wire: startup::connect(settings, stop)?, deferred: Vec::new(), unanswered: 0 })
     }
 
     /// A setting that the server reports unasked, such as `server_version`.
@@ -80,12 +82,14 @@ impl Client {
 
     /// Runs any number of statements, and discards their rows.
     pub fn batch(&mut self, sql: &str) -> Result<(), ClientError> {
+        self.finish_copies()?;
         self.send_simple(sql)?;
         self.wire.reply().map(drop)
     }
 
     /// Runs one statement in one round trip.
     pub fn query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Reply, ClientError> {
+        self.finish_copies()?;
         // After an error the server skips everything up to the Sync.
         let deferred = mem::take(&mut self.deferred);
         self.wire.send(|out| {
@@ -138,6 +142,17 @@ impl Client {
         sql: &str,
         data: impl Iterator<Item = &'d [u8]>,
     ) -> Result<u64, ClientError> {
+        self.start_copy(sql, data)?;
+        self.finish_copies()
+    }
+
+    /// Sends a COPY, and leaves its answer to the next request or to
+    /// [`finish_copies`](Self::finish_copies). A transaction must be open.
+    pub fn start_copy<'d>(
+        &mut self,
+        sql: &str,
+        data: impl Iterator<Item = &'d [u8]>,
+    ) -> Result<(), ClientError> {
         // The data follows at once. If the statement fails, the server passes over it.
         self.send_simple(sql)?;
         self.send_frames(data)?;
@@ -145,6 +160,18 @@ impl Client {
             frontend::copy_done(out);
             Ok(())
         })?;
+        self.unanswered += 1;
+        Ok(())
+    }
+
+    /// Gives how many rows the started COPYs wrote, or the first of their errors.
+    pub fn finish_copies(&mut self) -> Result<u64, ClientError> {
+        let answers: Vec<_> =
+            (0..mem::take(&mut self.unanswered)).map(|_| self.copy_answer()).collect();
+        answers.into_iter().sum()
+    }
+
+    fn copy_answer(&mut self) -> Result<u64, ClientError> {
         loop {
             match self.wire.receive()? {
                 Message::CopyInResponse(_) => return Ok(self.wire.reply()?.affected),

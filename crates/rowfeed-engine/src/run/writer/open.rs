@@ -108,11 +108,9 @@ impl<'a> Writer<'a> {
             book.forget_dropped_table(db, loader)?;
         }
         let stored = book.read(db, loader, &self.run.id)?;
-        if is_missing
-            && !pipeline.replaces()
-            && stored.values().any(|it| it.counts.loaded > 0)
-            && !is_first_attempt
-        {
+        // The table is looked for after the positions, which another process may just have written.
+        let has_loaded = stored.values().any(|state| state.counts.loaded > 0);
+        if is_missing && has_loaded && !pipeline.replaces() && db.table(&table)?.is_none() {
             return Err(Error::fatal(format!("{table} was dropped while it was being loaded"))
                 .remedy("run the job again to load it afresh"));
         }

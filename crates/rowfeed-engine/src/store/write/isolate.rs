@@ -106,7 +106,7 @@ fn duplicates(rows: &[Row<'_>], mut skipped: Vec<usize>) -> impl Iterator<Item =
 /// Writes each table's rows, and returns the record of every row that was skipped.
 fn write(db: &mut Database, outlet: &Outlet, rows: &[Row<'_>]) -> Result<Vec<usize>> {
     let mut skipped = Vec::new();
-    let mut write_table = |rows: &[Row<'_>]| match rows.first() {
+    let mut write_table = |db: &mut Database, rows: &[Row<'_>]| match rows.first() {
         Some(row) if outlet.spec.mode.is_keyed() => {
             keyed::write(db, outlet, row.plan, rows, &mut skipped)
         }
@@ -115,7 +115,7 @@ fn write(db: &mut Database, outlet: &Outlet, rows: &[Row<'_>]) -> Result<Vec<usi
     };
     let table = |row: &Row<'_>| Arc::as_ptr(&row.plan.table);
     if rows.windows(2).all(|pair| table(&pair[0]) == table(&pair[1])) {
-        write_table(rows)?;
+        write_table(db, rows)?;
     } else {
         let mut places = HashMap::default();
         let mut tables: Vec<Vec<Row<'_>>> = Vec::new();
@@ -124,7 +124,10 @@ fn write(db: &mut Database, outlet: &Outlet, rows: &[Row<'_>]) -> Result<Vec<usi
             tables.resize_with(tables.len().max(place + 1), Vec::new);
             tables[place].push(*row);
         }
-        tables.iter().try_for_each(|rows| write_table(rows))?;
+        // Many small writes would each wait for a round trip. The price is the hint at a bad row.
+        db.connection.overlap(true)?;
+        let written = tables.iter().try_for_each(|rows| write_table(db, rows));
+        written.and(db.connection.overlap(false)).map_err(|error| error.at_row(None))?;
     }
     Ok(skipped)
 }

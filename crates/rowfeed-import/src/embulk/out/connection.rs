@@ -1,12 +1,12 @@
 //! The connection keys and JDBC URLs of the database plug-ins, as one URL.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use rowfeed_model::Result;
 use rowfeed_model::job::Output;
 
 use crate::document::{Node, Section, quoted};
 use crate::embulk::address;
-use crate::environment::map_literals;
+use crate::url::{self, encode};
 
 pub const KEYS: &[&str] = &[
     "url",
@@ -20,8 +20,6 @@ pub const KEYS: &[&str] = &[
     "options",
     "role_name",
 ];
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// PostgreSQL's JDBC properties, by their names in a connection URL.
 const POSTGRES_PARAMETERS: &[(&str, &str)] = &[
@@ -136,11 +134,7 @@ impl Url {
 
     fn read_keys(&mut self, out: &mut Section) -> Result<()> {
         let host = address(out.require("host")?)?;
-        self.server = if host.parse::<std::net::Ipv6Addr>().is_ok() {
-            format!("[{host}]")
-        } else {
-            encode(host)
-        };
+        self.server = url::host(host);
         if let Some(port) = text(out, "port")? {
             self.server += &format!(":{}", encode(&port));
         }
@@ -270,8 +264,4 @@ impl Url {
         }
         url
     }
-}
-
-fn encode(text: &str) -> String {
-    map_literals(text, |text| utf8_percent_encode(text, RESERVED).to_string())
 }
