@@ -1,20 +1,44 @@
 //! Walks the tree for one record. What it builds goes into the chunk's arena.
 
+use std::cell::Cell;
+
 use bumpalo::Bump;
-use rowfeed_model::source::Metadata;
+use rowfeed_model::source::{MetaKey, Metadata};
 use rowfeed_model::time::Zone;
 use rowfeed_model::{Field, Value};
 
-use crate::Outcome;
 use crate::functions::Call;
+use crate::functions::ruby::{Object, admit, member};
 use crate::ops::{Comparison, Context, json};
-use crate::tree::{Access, Case, Expr, Name, Step, Yields};
+use crate::tree::{Access, Case, Each, Expr, Name, Step, Yields};
+use crate::{Argument, Outcome};
+
+static NULL: Expr = Expr::NULL;
 
 /// What an expression reads.
 #[derive(Clone, Copy)]
 pub struct Record<'r, 'a> {
     pub fields: &'r [Field<'a>],
     pub meta: &'r dyn Metadata<'a>,
+}
+
+impl Record<'_, '_> {
+    pub(crate) const EMPTY: Self = Self { fields: &[], meta: &NoMetadata };
+}
+
+struct NoMetadata;
+
+impl<'a> Metadata<'a> for NoMetadata {
+    fn get(&self, _: MetaKey) -> Value<'a> {
+        Value::Null
+    }
+}
+
+/// One call of a block.
+#[derive(Clone, Copy, Default)]
+pub struct Frame<'r, 'a> {
+    pub arguments: &'r [Argument<'r, 'a>],
+    pub locals: &'r [Cell<Value<'a>>],
 }
 
 #[derive(Clone, Copy)]
@@ -25,11 +49,18 @@ pub struct Scope<'r, 'a> {
     pub row: &'r [Field<'a>],
     /// The current element of each `unnest`.
     pub elements: &'r [Value<'a>],
+    pub frame: Frame<'r, 'a>,
 }
 
 impl<'r, 'a> Scope<'r, 'a> {
     pub fn new(record: Record<'r, 'a>, zone: &'a Zone, arena: &'a Bump) -> Self {
-        Self { context: Context { zone, arena }, record, row: &[], elements: &[] }
+        Self {
+            context: Context { zone, arena },
+            record,
+            row: &[],
+            elements: &[],
+            frame: Frame::default(),
+        }
     }
 
     /// Most nodes are leaves, so those are handled at the caller.
@@ -38,6 +69,7 @@ impl<'r, 'a> Scope<'r, 'a> {
         match expr {
             Expr::Constant(constant) => Ok(constant.value()),
             Expr::Field(name) => Ok(self.field(name)?.map_or(Value::Null, |field| field.value)),
+            Expr::Local(slot) => Ok(self.frame.locals.get(*slot).map_or(Value::Null, Cell::get)),
             _ => self.compute(expr),
         }
     }
@@ -88,7 +120,7 @@ impl<'r, 'a> Scope<'r, 'a> {
 
     fn compute(&self, expr: &'a Expr) -> Outcome<Value<'a>> {
         match expr {
-            Expr::Constant(_) | Expr::Field(_) => self.eval(expr),
+            Expr::Constant(_) | Expr::Field(_) | Expr::Local(_) => self.eval(expr),
             Expr::Record => {
                 let write =
                     |out: &mut Vec<u8>| rowfeed_model::json::write_object(self.record.fields, out);
@@ -109,14 +141,75 @@ impl<'r, 'a> Scope<'r, 'a> {
             Expr::Arithmetic(operator, pair) => {
                 operator.apply(self.eval(&pair[0])?, self.eval(&pair[1])?, self.context)
             }
-            Expr::Case(case) => self.eval(self.choose(case)?),
+            Expr::Case(_) | Expr::Sequence(_) => self.eval(self.last_step(expr)?),
             Expr::Coalesce(all) => {
                 let mut values = all.iter().map(|expr| self.eval(expr));
                 values.find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))
             }
             Expr::Cast(operand, cast) => cast.apply(self.eval(operand)?, self.context),
             Expr::Call(call) => self.call(call),
+            Expr::Block(block) => {
+                let meta = |key| Argument::Value(self.record.meta.get(key));
+                let record = Argument::Record(self.record.fields);
+                block.call(&[record, meta(MetaKey::Tag), meta(MetaKey::Time)], self.context.arena)
+            }
+            Expr::Parameter(_) => self.object(expr)?.value(self.context),
+            Expr::Member(parameter, call) => self.member(*parameter, call),
+            Expr::Assign(slot, value) => self.eval(value).inspect(|value| {
+                self.frame.locals.get(*slot).into_iter().for_each(|local| local.set(*value));
+            }),
+            Expr::Each(each) => self.each(each),
         }
+    }
+
+    /// Runs what leads up to the expression that gives the value, and stops before that one.
+    pub fn last_step(&self, mut expr: &'a Expr) -> Outcome<&'a Expr> {
+        loop {
+            expr = match expr {
+                Expr::Case(case) => self.choose(case)?,
+                Expr::Sequence(steps) => {
+                    let Some((last, before)) = steps.split_last() else { return Ok(&NULL) };
+                    before.iter().try_for_each(|step| self.eval(step).map(drop))?;
+                    last
+                }
+                _ => return Ok(expr),
+            };
+        }
+    }
+
+    /// A value as Ruby sees it. A parameter that is a record is never built as JSON for this.
+    #[inline]
+    pub fn object(&self, expr: &'a Expr) -> Outcome<Object<'a>> {
+        match expr {
+            Expr::Parameter(parameter) => match self.frame.arguments.get(*parameter) {
+                Some(argument) => Object::of_argument(*argument, self.context.arena),
+                None => Ok(Object::Nil),
+            },
+            _ => Object::of(self.eval(expr)?, self.context.arena),
+        }
+    }
+
+    #[inline]
+    fn member(&self, parameter: usize, call: &'a Call) -> Outcome<Value<'a>> {
+        let [receiver, key] = &call.args[..] else { return self.call(call) };
+        match (self.frame.arguments.get(parameter), self.eval(key)?) {
+            (
+                Some(Argument::Record(fields) | Argument::Row(fields)),
+                Value::Text(name) | Value::Untyped(name, _),
+            ) => member(fields, name)
+                .map_or(Ok(Value::Null), |field| admit(field.value, self.context.arena)),
+            (_, key) => call.apply_to(self.object(receiver)?, &[Value::Null, key], self.context),
+        }
+    }
+
+    fn each(&self, each: &'a Each) -> Outcome<Value<'a>> {
+        let locals = self.frame.locals.get(each.slots.clone()).unwrap_or_default();
+        each.iteration.run(self.object(&each.items)?, each.arity, self.context, |item| {
+            for (place, local) in locals.iter().enumerate() {
+                local.set(item.get(place).copied().unwrap_or(Value::Null));
+            }
+            self.eval(&each.body)
+        })
     }
 
     #[inline]
@@ -167,10 +260,15 @@ impl<'r, 'a> Scope<'r, 'a> {
             Some(values) => values,
             None => self.context.arena.alloc_slice_fill_copy(call.args.len(), Value::Null),
         };
-        for (value, arg) in values.iter_mut().zip(&call.args) {
+        let receiver = call.receiver().map(|receiver| self.object(receiver)).transpose()?;
+        let skipped = usize::from(receiver.is_some());
+        for (value, arg) in values.iter_mut().zip(&call.args).skip(skipped) {
             *value = self.eval(arg)?;
         }
-        call.apply(values, self.context)
+        match receiver {
+            Some(receiver) => call.apply_to(receiver, values, self.context),
+            None => call.apply(values, self.context),
+        }
     }
 
     #[inline]

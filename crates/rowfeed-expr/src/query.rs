@@ -3,12 +3,12 @@
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 use rowfeed_model::time::Zone;
-use rowfeed_model::{Field, Flaw, Result, Type, Value};
+use rowfeed_model::{Error, Field, Flaw, Result, Type, Value};
 
 use crate::eval::{Record, Scope};
 use crate::ops::json;
 use crate::tree::{Expr, Name};
-use crate::{Outcome, sql};
+use crate::{Block, Outcome, sql};
 
 /// What one record may unnest into.
 const MAX_ELEMENTS: usize = 1_000_000;
@@ -23,6 +23,7 @@ pub struct Query {
     pub(crate) zipped: Vec<Expr>,
     pub(crate) outputs: Vec<Output>,
     pub(crate) star: Option<Star>,
+    pub(crate) references: sql::References,
 }
 
 pub struct Output {
@@ -47,12 +48,28 @@ impl Query {
 
     /// The fields that it reads by name.
     pub fn inputs(&self) -> Vec<&str> {
-        let outputs = self.named_outputs().map(|output| &output.expr);
         let mut names = Vec::new();
-        for expr in outputs.chain(&self.zipped).chain(&self.crossed).chain(&self.filter) {
-            expr.collect_inputs(&mut names);
-        }
+        self.walk(|expr| match expr {
+            Expr::Field(name) if !names.contains(&name.as_str()) => names.push(name.as_str()),
+            _ => {}
+        });
         names
+    }
+
+    /// A usage error that points at the first field that it reads and `known` lacks.
+    pub fn unknown_input(&self, known: &[&str]) -> Option<Error> {
+        self.references.first_unknown(known)
+    }
+
+    /// The blocks of its `ruby` calls.
+    pub fn blocks(&self) -> Vec<&Block> {
+        let mut blocks = Vec::new();
+        self.walk(|expr| {
+            if let Expr::Block(block) = expr {
+                blocks.push(&**block);
+            }
+        });
+        blocks
     }
 
     /// The type of an output, where the query fixes it.
@@ -85,6 +102,13 @@ impl Query {
         })
     }
 
+    fn walk<'q>(&'q self, mut visit: impl FnMut(&'q Expr)) {
+        let outputs = self.named_outputs().map(|output| &output.expr);
+        for expr in outputs.chain(&self.zipped).chain(&self.crossed).chain(&self.filter) {
+            expr.walk(&mut visit);
+        }
+    }
+
     fn named_outputs(&self) -> impl Iterator<Item = &Output> {
         self.outputs.iter().chain(self.star.iter().flat_map(|star| &star.replace))
     }
@@ -92,8 +116,7 @@ impl Query {
     #[inline]
     fn accepts<'a>(&'a self, scope: &Scope<'_, 'a>) -> Outcome<bool> {
         let Some(filter) = &self.filter else { return Ok(true) };
-        let truth =
-            scope.truth(filter).map_err(|flaw| Flaw::new(format!("WHERE: {}", flaw.reason())))?;
+        let truth = scope.truth(filter).map_err(|flaw| flaw.context("WHERE"))?;
         Ok(truth == Some(true))
     }
 
@@ -229,7 +252,7 @@ impl<'r, 'a> Unnesting<'r, 'a> {
     fn unnest(&mut self, array: &'a Expr) -> Outcome<ArenaVec<'a, Value<'a>>> {
         let arena = self.scope.context.arena;
         let mut elements = ArenaVec::new_in(arena);
-        let in_unnest = |flaw: Flaw| Flaw::new(format!("unnest: {}", flaw.reason()));
+        let in_unnest = |flaw: Flaw| flaw.context("unnest");
         let value =
             Scope { elements: self.elements, ..self.scope }.eval(array).map_err(in_unnest)?;
         if let Some(array) = json::array(value, self.scope.context).map_err(in_unnest)? {

@@ -77,7 +77,7 @@ impl Template {
 impl Part {
     #[inline]
     fn render<'a>(&'a self, scope: &Scope<'_, 'a>) -> Result<&'a str, Flaw> {
-        let named = |flaw: Flaw| Flaw::new(format!("{}: {}", self.written, flaw.reason()));
+        let named = |flaw: Flaw| flaw.context(&self.written);
         let value = scope.present(&self.expr).map_err(named)?;
         let lack = match value.map(|value| scope.context.scalar(value)) {
             None => "absent",

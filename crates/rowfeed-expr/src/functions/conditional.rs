@@ -1,8 +1,9 @@
-//! Functions that pick one of their arguments. `coalesce` evaluates lazily, so it is a node.
+//! Functions that pick one of their arguments, and `error`, for the branch that must not be taken.
+//! `coalesce` evaluates lazily, so it is a node.
 
 use std::cmp::Ordering;
 
-use rowfeed_model::Value;
+use rowfeed_model::{Flaw, Value};
 
 use super::{Args, Function, MANY, VARIES};
 use crate::Outcome;
@@ -13,6 +14,11 @@ pub static FUNCTIONS: &[Function] = &[
     Function::new(&["greatest"], 1..=MANY, VARIES, |args| extreme(args, Ordering::Greater))
         .taking_null(),
     Function::new(&["least"], 1..=MANY, VARIES, |args| extreme(args, Ordering::Less)).taking_null(),
+    Function::new(&["error"], 1..=1, VARIES, |args| {
+        Err(Flaw::new(args.optional(0, Args::text)?.unwrap_or("error(NULL)")))
+    })
+    .taking_null()
+    .volatile(),
 ];
 
 fn nullif<'a>(args: &Args<'_, 'a>) -> Outcome<Value<'a>> {

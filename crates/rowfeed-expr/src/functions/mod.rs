@@ -7,6 +7,7 @@ mod interval;
 mod json;
 mod math;
 mod pattern;
+pub mod ruby;
 mod text;
 mod time;
 mod time_format;
@@ -21,6 +22,7 @@ pub use pattern::{ILIKE, LIKE, SUBSTRING_MATCHING};
 pub use text::JOIN;
 pub use time::EPOCH_OF_DIFFERENCE;
 
+use self::ruby::Object;
 use crate::Outcome;
 use crate::ops::Context;
 use crate::ops::coerce::{Number, Time};
@@ -58,6 +60,8 @@ pub struct Function {
 
 enum Body {
     Direct(Direct),
+    /// A Ruby method. Its receiver comes opened, and stands as NULL in the first position.
+    Method(Method),
     /// Compiles the arguments at the `settings` positions, such as a pattern, into a body. Where
     /// they are constants, that happens once for the job.
     Staged {
@@ -67,6 +71,7 @@ enum Body {
 }
 
 type Direct = for<'a> fn(&Args<'_, 'a>) -> Outcome<Value<'a>>;
+type Method = for<'a> fn(Object<'a>, &Args<'_, 'a>) -> Outcome<Value<'a>>;
 type Prepare = fn(&Args) -> Outcome<Prepared>;
 type Prepared = Box<dyn for<'a> Fn(&Args<'_, 'a>) -> Outcome<Value<'a>> + Send + Sync>;
 
@@ -95,6 +100,30 @@ impl Function {
     ) -> Self {
         let body = Body::Staged { settings, prepare };
         Self { names, arity, returns, volatile: false, takes_null: false, body }
+    }
+
+    /// `arity` does not count the receiver.
+    const fn method(
+        names: &'static [&'static str],
+        arity: RangeInclusive<usize>,
+        body: Method,
+    ) -> Self {
+        let arity = *arity.start() + 1..=arity.end().saturating_add(1);
+        let body = Body::Method(body);
+        Self { names, arity, returns: VARIES, volatile: false, takes_null: true, body }
+    }
+
+    /// A piece of Ruby that has no receiver to open, such as a literal.
+    const fn form(
+        names: &'static [&'static str],
+        arity: RangeInclusive<usize>,
+        body: Direct,
+    ) -> Self {
+        Self::new(names, arity, VARIES, body).taking_null()
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.names.first().unwrap_or(&"")
     }
 
     const fn taking_null(mut self) -> Self {
@@ -135,10 +164,35 @@ impl Call {
             let values: Vec<_> = known.collect();
             if settings.iter().all(|&position| values.get(position) != Some(&Value::Null)) {
                 let context = Context { zone, arena: &bumpalo::Bump::new() };
-                prepared = Some(prepare(&Args { values: &values, context })?);
+                prepared = Some(prepare(&Args { function, values: &values, context })?);
             }
         }
         Ok(Self { function, args, prepared })
+    }
+
+    pub fn unprepared(function: &'static Function, args: Vec<Expr>) -> Self {
+        Self { function, args, prepared: None }
+    }
+
+    /// The first argument, if the function is a method.
+    #[inline]
+    pub fn receiver(&self) -> Option<&Expr> {
+        self.args.first().filter(|_| matches!(self.function.body, Body::Method(_)))
+    }
+
+    #[inline]
+    pub fn apply_to<'a>(
+        &self,
+        receiver: Object<'a>,
+        values: &[Value<'a>],
+        context: Context<'a>,
+    ) -> Outcome<Value<'a>> {
+        match self.function.body {
+            Body::Method(body) => {
+                body(receiver, &Args { function: self.function, values, context })
+            }
+            _ => self.apply(values, context),
+        }
     }
 
     #[inline]
@@ -146,10 +200,11 @@ impl Call {
         if !self.function.takes_null && values.iter().any(|value| matches!(value, Value::Null)) {
             return Ok(Value::Null);
         }
-        let args = Args { values, context };
+        let args = Args { function: self.function, values, context };
         match (&self.prepared, &self.function.body) {
             (Some(body), _) => body(&args),
             (None, Body::Direct(body)) => body(&args),
+            (None, Body::Method(body)) => body(Object::of(args.value(0), context.arena)?, &args),
             (None, Body::Staged { prepare, .. }) => prepare(&args)?(&args),
         }
     }
@@ -157,6 +212,7 @@ impl Call {
 
 /// The values of a call's arguments, read as the body needs them.
 struct Args<'v, 'a> {
+    function: &'static Function,
     values: &'v [Value<'a>],
     context: Context<'a>,
 }

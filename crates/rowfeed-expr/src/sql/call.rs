@@ -11,11 +11,12 @@ use super::dialect::Syntax;
 use super::lower::{Interval, Lowering, string_literal, text_node, unparenthesized};
 use super::reference::trim_function;
 use super::source::{Checked, Mistake};
+use crate::Block;
 use crate::functions::{self, Call, EPOCH_OF_DIFFERENCE, Function, MANY, SUBSTRING_MATCHING};
 use crate::tree::Expr;
 
 /// Written as calls, but nodes of their own.
-const FORMS: [&str; 3] = ["coalesce", "meta", "unnest"];
+const FORMS: [&str; 4] = ["coalesce", "meta", "ruby", "unnest"];
 
 #[rustfmt::skip]
 const AGGREGATES: &[&str] = &[
@@ -138,9 +139,12 @@ impl Lowering<'_> {
         match (name, &args[..]) {
             ("coalesce", [_, ..]) => return Ok(Expr::Coalesce(self.list(args)?)),
             ("meta", [key]) => return meta(key),
+            ("ruby", [block]) => return ruby(block),
             ("unnest", [array]) => return self.unnest(array, source),
             ("coalesce", _) => return Err(wrong_arity(name, &[(1, MANY)], 0, source)),
-            ("meta" | "unnest", _) => return Err(wrong_arity(name, &[(1, 1)], args.len(), source)),
+            ("meta" | "ruby" | "unnest", _) => {
+                return Err(wrong_arity(name, &[(1, 1)], args.len(), source));
+            }
             _ => {}
         }
         let function = find(name, args.len(), source)?;
@@ -202,6 +206,16 @@ fn meta(key: &ast::Expr) -> Checked<Expr> {
         Mistake::new(key.span(), format!("unknown metadata {}", excerpt(&key.to_string())))
             .remedy(format!("use {names}"))
     })
+}
+
+fn ruby(block: &ast::Expr) -> Checked<Expr> {
+    let source = string_literal(block).ok_or_else(|| {
+        Mistake::new(block.span(), "ruby takes a block in quotes")
+            .remedy(r#"write ruby('{|record, tag, time| record["id"]}')"#)
+    })?;
+    Ok(Expr::Block(Box::new(
+        Block::compile(source).map_err(|error| Mistake::within(block.span(), error))?,
+    )))
 }
 
 fn find(name: &str, count: usize, source: &ast::Expr) -> Checked<&'static Function> {

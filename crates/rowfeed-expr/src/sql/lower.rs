@@ -22,12 +22,22 @@ pub struct Lowering<'z> {
     pub unnested: Vec<Unnested>,
     /// The arrays that the select list unnests. `None` where `unnest` may not stand.
     pub zipped: Option<Vec<Expr>>,
+    /// Each name that stands for a field.
+    pub fields: Vec<Ident>,
     depth: usize,
 }
 
 impl<'z> Lowering<'z> {
     pub fn new(syntax: Syntax, zone: &'z Zone) -> Self {
-        Self { syntax, zone, table_alias: None, unnested: Vec::new(), zipped: None, depth: 0 }
+        Self {
+            syntax,
+            zone,
+            table_alias: None,
+            unnested: Vec::new(),
+            zipped: None,
+            fields: Vec::new(),
+            depth: 0,
+        }
     }
 
     pub fn expr(&mut self, source: &ast::Expr) -> Checked<Expr> {

@@ -15,17 +15,18 @@ use sqlparser::tokenizer::Token;
 
 use self::dialect::Syntax;
 use self::lower::Lowering;
+pub use self::reference::References;
 pub use self::source::Source;
 use crate::Query;
 use crate::tree::Expr;
 
-/// `sqlparser` recurses over its own tree, before we can limit the depth. The limit on tokens
+/// A parser recurses over its own tree, before we can limit the depth. The limit on the text
 /// bounds that recursion, and this stack holds it whatever the caller's is.
 const STACK_BYTES: usize = 256 << 20;
 
 pub fn query(sql: &str, zone: &Zone) -> Result<Query> {
     let source = Source { name: "query", whole: sql, part: 0..sql.len() };
-    on_large_stack(|| source.parse(Syntax::Query, |parser| select::query(parser, zone)))
+    on_large_stack(|| source.parse(Syntax::Query, |parser| select::query(parser, sql, zone)))
 }
 
 /// The expression at `part` of a template.
@@ -42,11 +43,11 @@ pub fn template_part(template: &str, part: Range<usize>, zone: &Zone) -> Result<
     })
 }
 
-fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let thread =
             thread.map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))?;
-        thread.join().unwrap_or_else(|_| Err(Error::fatal("the SQL parser failed")))
+        thread.join().unwrap_or_else(|_| Err(Error::fatal("the parser failed")))
     })
 }

@@ -1,16 +1,39 @@
 //! Names: what a reference means, the paths into nested values, and what an output is called.
 
-use rowfeed_model::Value;
+use rowfeed_model::{Error, Value, excerpt, nearest};
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, Ident, Spanned, Subscript, TrimWhereField};
 
 use super::lower::{Lowering, string_literal};
-use super::source::{Checked, Mistake};
+use super::source::{Checked, Mistake, Source};
 use crate::tree::{Access, Constant, Expr, Name, Step, Yields};
 
 /// An `unnest` in FROM, as `AS column` or `AS table(column)` names it.
 pub struct Unnested {
     pub table: Option<Ident>,
     pub column: Ident,
+}
+
+/// Where a query names fields, for the time when the input's own become known.
+pub struct References {
+    pub(super) sql: String,
+    pub(super) fields: Vec<Ident>,
+}
+
+impl References {
+    pub fn first_unknown(&self, known: &[&str]) -> Option<Error> {
+        let is_unknown = |field: &&Ident| {
+            let name = name_of(field);
+            !known.iter().any(|known| name.is(known) || name.resembles(known))
+        };
+        let field = self.fields.iter().filter(is_unknown).min_by_key(|field| field.span.start)?;
+        let remedy = match nearest(&field.value, known.iter().copied()) {
+            Some(near) => format!("did you mean {near:?}?"),
+            None => format!("its fields are {}", excerpt(&known.join(", "))),
+        };
+        let mistake = Mistake::new(field.span, format!("the input has no field {:?}", field.value));
+        let source = Source { name: "query", whole: &self.sql, part: 0..self.sql.len() };
+        Some(source.explain(mistake.remedy(remedy)))
+    }
 }
 
 pub fn name_of(ident: &Ident) -> Name {
@@ -31,7 +54,7 @@ impl Lowering<'_> {
     }
 
     /// `a`, `a.b.c`, `input.a`.
-    pub fn dotted(&self, names: &[&Ident]) -> Expr {
+    pub fn dotted(&mut self, names: &[&Ident]) -> Expr {
         let slot = |table: Option<&Ident>, column| {
             self.unnested.iter().position(|unnested| {
                 same_name(column, &unnested.column)
@@ -46,14 +69,17 @@ impl Lowering<'_> {
             [column, path @ ..] if let Some(slot) = slot(None, column) => {
                 (Expr::Element(slot), path)
             }
-            [table, field, path @ ..] if self.is_table(table) => {
-                (Expr::Field(name_of(field)), path)
-            }
+            [table, field, path @ ..] if self.is_table(table) => (self.field(field), path),
             [table] if self.is_table(table) && table.quote_style.is_none() => return Expr::Record,
-            [field, path @ ..] => (Expr::Field(name_of(field)), path),
+            [field, path @ ..] => (self.field(field), path),
             [] => return Expr::Record,
         };
         access(root, path.iter().map(|name| Step::Member(name_of(name))).collect(), Yields::Value)
+    }
+
+    fn field(&mut self, name: &Ident) -> Expr {
+        self.fields.push(name.clone());
+        Expr::Field(name_of(name))
     }
 
     /// `a.b[0].c`, `(f(x)).a`.

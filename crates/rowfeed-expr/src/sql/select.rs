@@ -11,14 +11,14 @@ use sqlparser::tokenizer::{Span, Token};
 
 use super::dialect::Syntax;
 use super::lower::Lowering;
-use super::reference::{Unnested, name_of, output_name, same_name};
+use super::reference::{References, Unnested, name_of, output_name, same_name};
 use super::source::{Checked, Mistake};
 use crate::query::{Output, Query, Star};
 use crate::tree::{Expr, Name};
 
 const MAX_UNNESTS_IN_FROM: usize = 16;
 
-pub fn query(parser: &mut Parser, zone: &Zone) -> Checked<Query> {
+pub fn query(parser: &mut Parser, sql: &str, zone: &Zone) -> Checked<Query> {
     refuse_clause(parser)?;
     parser.expect_keyword_is(Keyword::SELECT)?;
     if parser.peek_keyword(Keyword::DISTINCT) {
@@ -55,6 +55,7 @@ pub fn query(parser: &mut Parser, zone: &Zone) -> Checked<Query> {
         zipped: lowering.zipped.unwrap_or_default(),
         outputs,
         star,
+        references: References { sql: sql.to_owned(), fields: lowering.fields },
     })
 }
 

@@ -38,6 +38,11 @@ impl Mistake {
             .remedy("a query sees one record at a time; do this in the database")
     }
 
+    /// For text in another language, which has explained itself already.
+    pub fn within(span: Span, error: Error) -> Self {
+        Self { span, message: error.message, remedy: error.remedy }
+    }
+
     pub fn too_deep(span: Span) -> Self {
         Self::new(span, format!("the expression nests more than {MAX_DEPTH} levels deep"))
     }
@@ -115,7 +120,7 @@ impl Source<'_> {
         }
     }
 
-    fn explain(&self, mistake: Mistake) -> Error {
+    pub(super) fn explain(&self, mistake: Mistake) -> Error {
         let start = self.offset(mistake.span.start);
         let place = start..self.offset(mistake.span.end).max(start);
         Error { remedy: mistake.remedy, ..self.error(place, &mistake.message) }

@@ -1,7 +1,6 @@
 //! Values that are known when the job starts.
 
 use bumpalo::Bump;
-use rowfeed_model::source::{MetaKey, Metadata};
 use rowfeed_model::time::Zone;
 use rowfeed_model::{Spelling, Type, Value, convert, json};
 
@@ -96,29 +95,30 @@ impl From<Value<'_>> for Owned {
 impl Expr {
     /// Computes a node now if its children are constants. A flaw here would fail every record.
     pub fn folded(self, zone: &Zone) -> Outcome<Self> {
-        let varies = match &self {
+        Ok(self.constant(zone)?.map_or(self, Self::Constant))
+    }
+
+    /// What [`Self::folded`] would put in its place.
+    pub fn constant(&self, zone: &Zone) -> Outcome<Option<Constant>> {
+        let varies = match self {
             Self::Constant(_)
             | Self::Field(_)
             | Self::Record
             | Self::Element(_)
-            | Self::Meta(_) => true,
+            | Self::Meta(_)
+            | Self::Parameter(_)
+            | Self::Local(_)
+            | Self::Assign(..)
+            | Self::Each(_)
+            | Self::Block(_) => true,
             Self::Call(call) => call.function.volatile,
             _ => false,
         };
         if varies || self.children().iter().any(|child| child.as_constant().is_none()) {
-            return Ok(self);
+            return Ok(None);
         }
         let arena = Bump::new();
-        let scope = Scope::new(Record { fields: &[], meta: &NoMetadata }, zone, &arena);
-        let value = Owned::from(scope.eval(&self)?);
-        Ok(Self::Constant(Constant { value, ty: self.ty() }))
-    }
-}
-
-struct NoMetadata;
-
-impl<'a> Metadata<'a> for NoMetadata {
-    fn get(&self, _: MetaKey) -> Value<'a> {
-        Value::Null
+        let value = Owned::from(Scope::new(Record::EMPTY, zone, &arena).eval(self)?);
+        Ok(Some(Constant { value, ty: self.ty() }))
     }
 }

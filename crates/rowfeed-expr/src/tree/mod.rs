@@ -4,13 +4,17 @@
 mod constant;
 mod name;
 
+use std::ops::Range;
+
 use rowfeed_model::Type;
 use rowfeed_model::source::MetaKey;
 
 pub use constant::Constant;
-pub use name::Name;
+pub use name::{Name, same_name};
 
+use crate::Block;
 use crate::functions::Call;
+use crate::functions::ruby::Iteration;
 use crate::ops::{Arithmetic, Cast, Comparison};
 
 /// The evaluator recurses, so a front end builds no tree deeper than this.
@@ -42,6 +46,28 @@ pub enum Expr {
     Coalesce(Vec<Expr>),
     Cast(Box<Expr>, Box<Cast>),
     Call(Box<Call>),
+    /// A block's result for the record, its tag and its time.
+    Block(Box<Block>),
+    /// The nth argument of the block that this is the body of.
+    Parameter(usize),
+    /// `parameter[key]`. A record is read in place, and anything else by the call.
+    Member(usize, Box<Call>),
+    Local(usize),
+    /// Sets a local, and gives its new value.
+    Assign(usize, Box<Expr>),
+    /// Gives the value of its last step.
+    Sequence(Vec<Expr>),
+    Each(Box<Each>),
+}
+
+/// Evaluates `body` for each of the items.
+pub struct Each {
+    pub iteration: Iteration,
+    pub items: Expr,
+    /// The body's own locals. The first `arity` of them take the item.
+    pub slots: Range<usize>,
+    pub arity: usize,
+    pub body: Expr,
 }
 
 /// A walk into nested objects and arrays.
@@ -89,15 +115,25 @@ impl Expr {
             | Self::Field(_)
             | Self::Record
             | Self::Element(_)
-            | Self::Meta(_) => vec![],
-            Self::Not(one) | Self::IsNull(one) | Self::Is(one, _) | Self::Cast(one, _) => vec![one],
+            | Self::Meta(_)
+            | Self::Block(_)
+            | Self::Parameter(_)
+            | Self::Local(_) => vec![],
+            Self::Each(each) => vec![&each.items, &each.body],
+            Self::Not(one)
+            | Self::IsNull(one)
+            | Self::Is(one, _)
+            | Self::Cast(one, _)
+            | Self::Assign(_, one) => vec![one],
             Self::Same(two) | Self::Compare(_, two) | Self::Arithmetic(_, two) => {
                 two.iter().collect()
             }
             Self::Between(three) => three.iter().collect(),
-            Self::And(all) | Self::Or(all) | Self::Coalesce(all) => all.iter().collect(),
+            Self::And(all) | Self::Or(all) | Self::Coalesce(all) | Self::Sequence(all) => {
+                all.iter().collect()
+            }
             Self::In(subject, list) => [&**subject].into_iter().chain(list).collect(),
-            Self::Call(call) => call.args.iter().collect(),
+            Self::Call(call) | Self::Member(_, call) => call.args.iter().collect(),
             Self::Case(case) => {
                 let branches = case.branches.iter().flatten();
                 case.subject.iter().chain(branches).chain([&case.otherwise]).collect()
@@ -112,19 +148,26 @@ impl Expr {
         }
     }
 
-    /// Adds the fields that it reads by name, each once.
-    pub fn collect_inputs<'e>(&'e self, names: &mut Vec<&'e str>) {
-        match self {
-            Self::Field(name) if !names.contains(&name.as_str()) => names.push(name.as_str()),
-            _ => self.children().into_iter().for_each(|child| child.collect_inputs(names)),
-        }
+    /// Visits it, and then all that is below it.
+    pub fn walk<'e>(&'e self, visit: &mut impl FnMut(&'e Self)) {
+        visit(self);
+        self.children().into_iter().for_each(|child| child.walk(visit));
     }
 
     /// The type of its value, where that does not depend on the record.
     pub fn ty(&self) -> Option<Type> {
         match self {
             Self::Constant(constant) => constant.ty().cloned(),
-            Self::Field(_) | Self::Element(_) | Self::Arithmetic(..) => None,
+            Self::Field(_)
+            | Self::Element(_)
+            | Self::Arithmetic(..)
+            | Self::Block(_)
+            | Self::Parameter(_)
+            | Self::Member(..)
+            | Self::Local(_)
+            | Self::Assign(..)
+            | Self::Sequence(_)
+            | Self::Each(_) => None,
             Self::Record => Some(Type::Json),
             Self::Meta(MetaKey::File | MetaKey::Tag | MetaKey::Topic) => Some(Type::TEXT),
             Self::Meta(MetaKey::Line | MetaKey::Offset | MetaKey::Partition) => Some(Type::Int64),

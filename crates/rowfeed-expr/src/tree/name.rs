@@ -11,6 +11,12 @@ pub struct Name {
     any_case: bool,
 }
 
+/// Names of one length mostly differ at an end, which spares the call that compares the rest.
+#[inline]
+pub fn same_name(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.as_bytes().last() == b.as_bytes().last() && a == b
+}
+
 impl Name {
     pub fn exact(text: &str) -> Self {
         Self { text: text.into(), any_case: false }
@@ -24,11 +30,9 @@ impl Name {
         &self.text
     }
 
-    /// Names of one length mostly differ at an end, which spares the call that compares the rest.
     #[inline]
     pub fn is(&self, other: &str) -> bool {
-        let (a, b) = (self.text.as_bytes(), other.as_bytes());
-        a.len() == b.len() && a.last() == b.last() && a == b
+        same_name(&self.text, other)
     }
 
     pub fn resembles(&self, other: &str) -> bool {

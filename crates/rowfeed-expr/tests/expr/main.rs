@@ -1,6 +1,7 @@
 //! Queries and templates, tested through the public API.
 #![cfg(test)]
 
+mod block;
 mod generator;
 mod mistakes;
 mod postgres;

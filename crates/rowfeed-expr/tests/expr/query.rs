@@ -194,3 +194,21 @@ fn inputs_and_types_are_reported() {
     );
     assert_eq!(["a", "mixed", "other"].map(|name| query.output_type(name)), [None, None, None]);
 }
+
+#[test]
+fn error_rejects_the_record_that_reaches_it() {
+    let sql = "SELECT CASE WHEN n > 0 THEN n WHEN n < 0 THEN error('negative: ' || n) \
+               ELSE TRY_CAST(error('no n') AS int) END AS n";
+    assert_eq!(run(sql, r#"{"n": 1}"#), r#"{"n":1}"#);
+    assert_eq!(run(sql, r#"{"n": -1}"#), r#"column "n": negative: -1"#);
+    assert_eq!(run(sql, "{}"), r#"column "n": no n"#);
+}
+
+#[test]
+fn the_first_unknown_input_is_pointed_at() {
+    let query = compile("SELECT ID, input.nmae, x FROM input, unnest(items) AS x WHERE other");
+    assert_eq!(query.unknown_input(&["id", "nmae", "items", "other"]), None);
+    let error = query.unknown_input(&["id", "name", "items"]).unwrap();
+    assert!(error.message.contains("no field \"nmae\"") && error.message.contains("query:1:18"));
+    assert_eq!(error.remedy.as_deref(), Some("did you mean \"name\"?"));
+}
