@@ -13,7 +13,6 @@ mod kept;
 mod pipeline;
 mod run;
 mod shape;
-mod shim;
 mod store;
 
 pub use counts::Counts;

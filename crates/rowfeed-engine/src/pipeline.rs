@@ -1,6 +1,6 @@
 //! A job, checked and compiled. Every mistake that shows without data or a database shows here.
 
-use crate::shim::Block;
+use rowfeed_expr::{Block, Query};
 use rowfeed_model::job::{self, Job, Mode};
 use rowfeed_model::target::{Endpoint, Stream, Target};
 use rowfeed_model::time::{Timestamp, Zone};
@@ -98,7 +98,7 @@ impl Outlet {
 
     /// Its Ruby blocks, each with what it is for.
     pub fn blocks(&self) -> Vec<(&'static str, &Block)> {
-        let queries = self.transform.queries().flat_map(crate::shim::blocks);
+        let queries = self.transform.queries().flat_map(Query::blocks);
         let table = self.tables().and_then(|tables| tables.pattern.block());
         let row = self.mapping.as_ref().and_then(|mapping| mapping.block.as_ref());
         let export = self.exporter.iter().flat_map(Exporter::blocks);

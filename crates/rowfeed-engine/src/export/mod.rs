@@ -12,9 +12,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::shim::{Argument, Block};
 use bumpalo::Bump;
 use foldhash::HashMap;
+use rowfeed_expr::{Argument, Block};
 use rowfeed_format::write::journal::{self, Batch, Journal};
 use rowfeed_model::target::TableName;
 use rowfeed_model::{Error, Result, Stop, Value, excerpt, job};

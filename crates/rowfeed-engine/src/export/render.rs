@@ -1,8 +1,8 @@
 //! A table's rows as the lines of its file, through the job's block if it has one.
 
-use crate::shim::{Argument, Block};
 use bumpalo::Bump;
 use bumpalo::collections::CollectIn;
+use rowfeed_expr::{Argument, Block};
 use rowfeed_format::write;
 use rowfeed_model::job::{Export, WriteAs};
 use rowfeed_model::target::Table;

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::shim::Block;
+use rowfeed_expr::Block;
 use rowfeed_model::job::{Format, Mode};
 use rowfeed_model::source::Chunk;
 use rowfeed_model::target::{Absent, Access, Table, Takes};
@@ -111,10 +111,8 @@ impl Pipeline {
         let seen: Vec<&str> = seen.iter().map(String::as_str).collect();
         let has_header =
             matches!(first.origin.decoder.options().format, Some(Format::Csv | Format::Tsv));
-        let mut unknown = queries
-            .iter()
-            .filter(|_| !seen.is_empty())
-            .filter_map(|it| crate::shim::unknown_input(it, &seen));
+        let mut unknown =
+            queries.iter().filter(|_| !seen.is_empty()).filter_map(|it| it.unknown_input(&seen));
         if has_header || !self.job.fields.is_empty() {
             return unknown.next().map_or(Ok(Vec::new()), Err);
         }

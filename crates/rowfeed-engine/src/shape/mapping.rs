@@ -3,8 +3,8 @@
 //! Where each value is a bare parameter, rows still take the bulk path. Any other SQL runs as one
 //! INSERT for each row, whose parameters travel as columns that the table does not really have.
 
-use crate::shim::{Argument, Block};
 use bumpalo::Bump;
+use rowfeed_expr::{Argument, Block};
 use rowfeed_model::target::{Column, Dialect, Table, TableName};
 use rowfeed_model::{Error, Field, Flaw, Result, Type, Value, job};
 

@@ -2,9 +2,8 @@
 //!
 //! The schema is split off the job's own text. Whatever a record puts into a name stays in the name.
 
-use crate::shim::{Argument, Block};
 use bumpalo::Bump;
-use rowfeed_expr::{Record, Template};
+use rowfeed_expr::{Argument, Block, Record, Template};
 use rowfeed_model::time::Zone;
 use rowfeed_model::{Error, Field, Flaw, Result, Value, convert};
 
