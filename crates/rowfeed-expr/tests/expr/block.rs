@@ -215,7 +215,9 @@ fn size_and_depth_are_bounded() {
     ] {
         assert!(reason(&compiled(source), "{}").contains("longer than 64 MiB"), "{source}");
     }
-    assert!(reason(&compiled(r#"{|r| ("," * 1_000_001).split(",", -1)}"#), "{}").contains("elements"));
+    assert!(
+        reason(&compiled(r#"{|r| ("," * 1_000_001).split(",", -1)}"#), "{}").contains("elements")
+    );
     let garbage = r#"{|r| a = "x" * 1_000_000; a.chars.any? { |c| (a + a).nil? }}"#;
     assert!(reason(&compiled(garbage), "{}").contains("more than 256 MiB"));
 
@@ -234,7 +236,7 @@ fn size_and_depth_are_bounded() {
 
 #[test]
 fn sql_calls_blocks() {
-    let sql = r#"SELECT ruby('{|record, tag| "#{tag}:#{record["a"]}"}') AS b WHERE ruby('{ $x = true }')"#;
+    let sql = r##"SELECT ruby('{|record, tag| "#{tag}:#{record["a"]}"}') AS b WHERE ruby('{ $x = true }')"##;
     assert_eq!(run(sql, r#"{"a": 1.50}"#), r#"{"b":"app.web:1.5"}"#);
     let query = compile(sql);
     let needs: Vec<_> = query.blocks().iter().map(|block| block.needs_ruby()).collect();

@@ -67,7 +67,12 @@ fn hash<'a>(args: &Args<'_, 'a>, purpose: Purpose) -> Outcome<Value<'a>> {
             other => return Err(beyond(format!("a Hash with a key of class {}", other.class()))),
         }
     }
-    Object::hash(members).close(purpose, args.context)
+    let written = members.len();
+    match Object::hash(members) {
+        // Where the repeated key stands depends on Ruby's version.
+        Object::Hash(kept) if kept.len() < written => Err(beyond("a Hash that repeats a key")),
+        hash => hash.close(purpose, args.context),
+    }
 }
 
 pub fn write_json<'a>(

@@ -5,6 +5,7 @@
 
 mod collection;
 mod format;
+mod index;
 mod iteration;
 mod json;
 mod number;
@@ -18,8 +19,8 @@ use std::fmt::Display;
 
 use rowfeed_model::{Flaw, Value};
 
-pub use collection::{INDEX, SLICE_THROUGH, SLICE_UNTIL, member};
 pub use format::{FORMAT, FORMAT_OPERATOR};
+pub use index::{INDEX, SLICE_THROUGH, SLICE_UNTIL, member};
 pub use iteration::Iteration;
 pub use json::{ARRAY, FINAL_ARRAY, FINAL_HASH, HASH, Purpose, write_json, write_string};
 pub use object::{Object, admit, is_truthy};
@@ -34,6 +35,7 @@ use crate::Outcome;
 pub fn methods() -> impl Iterator<Item = &'static Function> {
     let groups = [
         collection::FUNCTIONS,
+        index::FUNCTIONS,
         json::FUNCTIONS,
         number::FUNCTIONS,
         operator::FUNCTIONS,

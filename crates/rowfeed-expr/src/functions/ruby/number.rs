@@ -124,6 +124,10 @@ fn round<'a>(own: Object<'a>, args: &Args<'_, 'a>) -> Outcome<Value<'a>> {
             if !(0.0..1e15).contains(&units) {
                 return Err(args.declined(own));
             }
+            // Ruby drops the sign of what is far too small to count.
+            if size > 0.0 && size < 0.5_f64.powi(4 * places as i32 + 4) {
+                return Ok(Value::Float(0.0));
+            }
             // The product may have been rounded down across the half.
             let units = if (units + 0.5) / scale <= size { units + 1.0 } else { units };
             Ok(Value::Float((units / scale).copysign(float)))

@@ -265,7 +265,7 @@ fn read(text: &[u8], is_strict: bool) -> Option<Time> {
     }
     let wall = Time::local(Timestamp::from_civil(civil).filter(|_| civil.hour < 24)?).ok()?;
     let (east, shown) = match zone.strip_prefix(b" ").filter(|_| !is_strict).unwrap_or(zone) {
-        [] => (wall.instant.seconds - LOCAL.to_instant(wall.instant)?.seconds, Shown::Local),
+        [] => (wall.instant.seconds - from_local(wall.instant)?.seconds, Shown::Local),
         b"UTC" if is_strict => return None,
         zone => {
             let shown = read_offset(zone)?;
@@ -276,6 +276,14 @@ fn read(text: &[u8], is_strict: bool) -> Option<Time> {
     // An offset that is the local one gives a local time.
     let is_local = shown != Shown::Utc && i64::from(local.offset()) == east;
     Some(if is_local { local } else { Time { shown, ..local } })
+}
+
+/// `None` in the hour that the clocks repeat, where Ruby's choice differs from zone to zone.
+fn from_local(wall: Timestamp) -> Option<Timestamp> {
+    let first = LOCAL.to_instant(wall)?;
+    let next_days_offset = LOCAL.offset(first.plus_seconds(86_400)?);
+    let second = wall.plus_seconds((-next_days_offset).into())?;
+    (second == first || LOCAL.to_wall(second)? != wall).then_some(first)
 }
 
 /// A part of a `strftime` format. What needs no zone is written as SQL's `strftime` writes it.

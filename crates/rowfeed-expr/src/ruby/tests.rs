@@ -1,1 +1,0 @@
-//! Blocks, judged by the installed Ruby.
