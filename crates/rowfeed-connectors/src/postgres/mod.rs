@@ -11,6 +11,7 @@ mod errors;
 mod write;
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use rowfeed_model::target::{
     Access, Column, Connection, Dialect, Reply, Stage, Table, TableName, Target, row,
@@ -22,6 +23,11 @@ use catalog::Storage;
 use client::{Client, Param, Settings};
 use dialect::PostgresDialect;
 use errors::{classify, classify_widening};
+
+/// Setting a COPY up takes time that grows with the square of its first thousand rows, so one of
+/// about that size is quicker in parts. Measured on PostgreSQL 15.
+const SLOW_COPY_ROWS: Range<usize> = 300..2000;
+const QUICK_COPY_ROWS: usize = 170;
 
 pub struct Postgres {
     settings: Settings,
@@ -104,7 +110,10 @@ impl Connection for Session {
     }
 
     fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
-        self.writer(table)?.insert(columns, rows)?;
+        let is_slow = self.overlaps && SLOW_COPY_ROWS.contains(&rows.len());
+        for rows in rows.chunks(if is_slow { QUICK_COPY_ROWS } else { usize::MAX }) {
+            self.writer(table)?.insert(columns, rows)?;
+        }
         if self.overlaps { Ok(()) } else { self.overlap(false) }
     }
 

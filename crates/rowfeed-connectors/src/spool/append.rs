@@ -3,11 +3,12 @@
 //! An append only copies into the open group. The writer takes that group whole, so the slower
 //! the disk syncs, the more appends share one sync.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
+use foldhash::HashSet;
 use rowfeed_model::Error;
 
 use super::ids::{self, Id, Window};
@@ -208,7 +209,7 @@ impl State {
         Self {
             open: Group::default(),
             latest: Ticket::durable(),
-            unsynced_ids: HashSet::new(),
+            unsynced_ids: HashSet::default(),
             must_keep: false,
             window,
             stored: segments.iter().map(|segment| segment.size).sum(),

@@ -3,11 +3,12 @@
 //! An id becomes durable in its message's frame. The journal takes it over when that segment is
 //! closed, so that it outlives the segment, and so that opening a spool reads only the last one.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 
+use foldhash::HashSet;
 use rowfeed_model::time::Timestamp;
 use sha2::{Digest, Sha256};
 
@@ -43,7 +44,7 @@ pub struct Window {
 
 impl Window {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, known: HashSet::new(), order: VecDeque::new() }
+        Self { capacity, known: HashSet::default(), order: VecDeque::new() }
     }
 
     pub fn contains(&mut self, id: &Id, now: u32) -> bool {

@@ -127,7 +127,7 @@ fn judge_block((purpose, block): (&str, &Block)) -> Finding {
         Some(construct) => {
             format!("{purpose} Ruby block runs in the installed ruby, because of {construct}")
         }
-        None => format!("{purpose} Ruby block is compiled, and needs no Ruby"),
+        None => format!("{purpose} Ruby block is compiled"),
     })
 }
 

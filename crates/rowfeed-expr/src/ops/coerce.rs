@@ -2,7 +2,7 @@
 //! scalar as what it holds. Anything else is a flaw that shows the value.
 
 use rowfeed_model::convert::{self, Conversion};
-use rowfeed_model::time::{Date, Timestamp, Zone};
+use rowfeed_model::time::{Date, Timestamp, Zone, iso};
 use rowfeed_model::{Flaw, Spelling, Type, Value, excerpt};
 
 use super::{Context, decimal, json};
@@ -146,7 +146,7 @@ impl<'a> Context<'a> {
     pub fn spelled_time(self, value: Value<'a>) -> Option<Time> {
         let value = match self.scalar(value) {
             Value::Instant(instant) => return Some(Time::Instant(instant)),
-            Value::Text(text) => Value::Untyped(text, Spelling::default()),
+            Value::Text(text) => iso(text).unwrap_or(Value::Untyped(text, Spelling::default())),
             other => other,
         };
         match convert::resolve(value, self.arena) {

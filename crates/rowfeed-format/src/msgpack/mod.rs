@@ -76,7 +76,7 @@ impl Msgpack {
     ) -> Result<(), Flaw> {
         match (self.rows, items.read()?) {
             (RowShape::Map, Item::Map(count)) => (0..count).try_for_each(|_| {
-                let name = values.key(items.read()?)?;
+                let name = values.name(fields.len(), items.read()?)?;
                 let value = values.value(items.read()?, items);
                 record::push(fields, name, value.map_err(|flaw| flaw.in_column(name))?)
             }),

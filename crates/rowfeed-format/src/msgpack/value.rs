@@ -16,11 +16,13 @@ pub struct Values<'a> {
     arena: &'a Bump,
     /// Where JSON is put together, before it moves to the arena.
     scratch: Vec<u8>,
+    /// The name last seen at each place in a record.
+    names: Vec<&'a str>,
 }
 
 impl<'a> Values<'a> {
     pub fn new(arena: &'a Bump) -> Self {
-        Self { arena, scratch: Vec::new() }
+        Self { arena, scratch: Vec::new(), names: Vec::new() }
     }
 
     /// The value that starts with `item`. A container's contents are read from `items`.
@@ -40,6 +42,20 @@ impl<'a> Values<'a> {
             Item::Ext(kind, bytes) => Value::Instant(instant(kind, bytes)?),
             Item::Array(_) | Item::Map(_) => self.json(item, items)?,
         })
+    }
+
+    /// The name of a record's field. Most repeat the last record's, which were checked already.
+    #[inline(always)]
+    pub fn name(&mut self, place: usize, item: Item<'a>) -> Result<&'a str, Flaw> {
+        match (self.names.get(place), item) {
+            (Some(name), Item::Str(bytes)) if name.as_bytes() == bytes => Ok(name),
+            _ => {
+                let name = self.key(item)?;
+                self.names.truncate(place);
+                self.names.push(name);
+                Ok(name)
+            }
+        }
     }
 
     #[inline(always)]

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use calendar::{Civil, Date, Timestamp};
 pub use format::TimeFormat;
+pub use spelled::iso;
 pub use zone::Zone;
 
 /// What a number counts since 1970-01-01 UTC.
