@@ -12,14 +12,12 @@ use rowfeed_model::{Error, Result};
 
 use super::Run;
 use super::feed::Intake;
-use super::queue::{Message, RouteRequest, Shared, Work, writer_gone};
+use super::queue::{Message, RouteRequest, Shared, Work, batch_bytes, writer_gone};
 use super::writer::Writer;
 use crate::Pipeline;
 use crate::shape::Piece;
 
 const MAX_WORKERS: usize = 4;
-/// Pieces of up to this many bytes are written together.
-const BATCH_BYTES: usize = 8 << 20;
 /// With nothing more to write, a transaction waits until it is this old for more to come.
 const LINGER: Duration = Duration::from_millis(20);
 /// With a backlog, a transaction commits at this age or size.
@@ -147,7 +145,9 @@ impl Drain<'_, '_> {
         let mut weight = batch[0].weight();
         // Types are better inferred from a full batch.
         let waits = batch[0].has_needs();
-        while weight < BATCH_BYTES {
+        let limit = batch_bytes(batch[0].tables());
+        self.shared.change(|state| state.batch_bytes = limit);
+        while weight < limit {
             match self.inbox.try_recv() {
                 Ok(Message::Piece(next)) if waits || !next.is_empty() => {
                     let piece = self.receive(&next)?;

@@ -9,8 +9,15 @@ use rowfeed_model::{Error, Result};
 
 use crate::shape::{Piece, Route};
 
-/// The source waits while encoded pieces of this many bytes await the writer.
-const MAX_WAITING_BYTES: usize = 20 << 20;
+const MIN_BATCH_BYTES: usize = 8 << 20;
+const MAX_BATCH_BYTES: usize = 36 << 20;
+/// A bulk write pays for itself only with a few thousand rows.
+const BYTES_PER_TABLE: usize = 1536 << 10;
+
+/// The weight of the pieces that are written together, if their rows go to so many tables.
+pub fn batch_bytes(tables: usize) -> usize {
+    tables.saturating_mul(BYTES_PER_TABLE).clamp(MIN_BATCH_BYTES, MAX_BATCH_BYTES)
+}
 
 /// From the source to the writer, in the source's order.
 pub enum Message {
@@ -40,7 +47,10 @@ pub struct Shared {
 
 #[derive(Default)]
 pub struct State {
+    /// The weight of the encoded pieces that are not yet written.
     pub waiting_bytes: usize,
+    /// The latest batch's limit. There is room for that batch, the next, and a little more.
+    pub batch_bytes: usize,
     /// By lane, the offset that every output has committed.
     pub committed: HashMap<String, u64>,
     /// The writer has gone, and this attempt is over.
@@ -58,7 +68,10 @@ impl Shared {
     }
 
     pub fn wait_for_room(&self) -> Result<()> {
-        let is_full = |state: &mut State| state.waiting_bytes > MAX_WAITING_BYTES && !state.closed;
+        let is_full = |state: &mut State| {
+            let room = 2 * state.batch_bytes.max(MIN_BATCH_BYTES) + MIN_BATCH_BYTES / 2;
+            state.waiting_bytes > room && !state.closed
+        };
         let state = self.changed.wait_while(self.state(), is_full);
         if state.unwrap_or_else(PoisonError::into_inner).closed {
             Err(writer_gone())

@@ -41,6 +41,11 @@ impl Piece {
         OVERHEAD + self.chunk.bytes.len() + self.encoded.iter().map(Encoded::weight).sum::<usize>()
     }
 
+    /// How many tables its rows go to.
+    pub fn tables(&self) -> usize {
+        self.encoded.iter().map(|encoded| encoded.visits.len()).sum()
+    }
+
     pub fn has_needs(&self) -> bool {
         self.encoded.iter().flat_map(|it| &it.visits).any(|visit| !visit.needs.is_empty())
     }
