@@ -236,7 +236,7 @@ fn write_float(float: f64, out: &mut Vec<u8>) -> Outcome<()> {
 
     out.extend((float < 0.0).then_some(b'-'));
     let point = out.len() + 1;
-    out.extend(digits().skip(zeros).chain([b'0']));
+    out.extend(digits().skip(zeros).chain(*b"0"));
     out.insert(point, b'.');
     while out.len() > point + 2 && out.ends_with(b"0") {
         out.pop();

@@ -125,11 +125,11 @@ pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
 
 /// The line end that a text file lacks, if its last line is open.
 pub fn missing_line_end(file: &File) -> io::Result<Vec<u8>> {
-    let mut last = [b'\n'];
+    let mut last = *b"\n";
     if let Some(place) = file.metadata()?.len().checked_sub(1) {
         file.read_exact_at(&mut last, place)?;
     }
-    Ok(if last == [b'\n'] { Vec::new() } else { vec![b'\n'] })
+    Ok(if last == *b"\n" { Vec::new() } else { vec![b'\n'] })
 }
 
 /// Names the file in an error. A full disk is waited out.
