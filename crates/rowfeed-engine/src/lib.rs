@@ -16,7 +16,7 @@ mod shape;
 mod store;
 
 pub use counts::Counts;
-pub use inspect::{Finding, Rehearsal, RehearsedTable, Sample};
+pub use inspect::{Rehearsal, RehearsedTable, Sample};
 pub use kept::{Amendments, Kept, LanePosition, Selection};
 pub use pipeline::{OpenTarget, Pipeline};
 pub use run::{Event, Observer, Outcome, OutputSummary};

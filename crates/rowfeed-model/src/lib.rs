@@ -1,6 +1,7 @@
 //! What every other crate shares: values and their conversions, the job, and the two seams,
 //! [`source`] and [`target`].
 
+pub mod change;
 pub mod convert;
 mod error;
 pub mod job;

@@ -7,9 +7,10 @@ use std::time::Duration;
 use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 
+use crate::change::EachChange;
 use crate::job::FormatOptions;
 use crate::time::Timestamp;
-use crate::{Field, Flaw, Result, Stop, Value};
+use crate::{Error, Field, Flaw, Result, Stop, Value};
 
 pub trait Source: Send {
     fn extent(&self) -> Extent;
@@ -17,6 +18,11 @@ pub trait Source: Send {
     /// Whether any record's offset, with a null detail, is a position that it can resume from.
     fn resumes_anywhere(&self) -> bool {
         false
+    }
+
+    /// What would keep it from running, and what it would do, found without changing anything.
+    fn check(&self, _stop: &Stop) -> Vec<Finding> {
+        Vec::new()
     }
 
     /// Called once before a real run reaches its targets, and never for a preview. A source that
@@ -40,6 +46,13 @@ pub enum Extent {
     Once,
     /// It goes on until it is stopped.
     Endless,
+}
+
+/// One line of what `check` reports.
+pub enum Finding {
+    Fine(String),
+    Note(String),
+    Problem(Error),
 }
 
 /// The engine, as a source sees it. Calls fail once the job stops or has to start over.
@@ -116,6 +129,26 @@ pub struct Chunk {
     pub line: u64,
     /// Where the lane stands once these records are committed.
     pub position: Position,
+    pub stretch: Stretch,
+}
+
+/// How a chunk's records lie in their lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stretch {
+    /// Each stands at its own byte, and a commit may come after any.
+    Bytes,
+    /// They belong to transactions of the source, and end with one. All stand at the chunk's
+    /// offset, so a chunk never reaches across a position that an output has stored.
+    Transactions,
+    /// The same, but the last transaction goes on in the next chunk, and nothing may commit yet.
+    OpenTransaction,
+}
+
+impl Chunk {
+    /// The offset in the lane of the record that starts at this byte.
+    pub fn offset_of(&self, start: usize) -> u64 {
+        self.offset + if self.stretch == Stretch::Bytes { start as u64 } else { 0 }
+    }
 }
 
 /// Where chunks come from, and how to read them.
@@ -131,6 +164,17 @@ pub trait Decoder: Send + Sync {
     /// Calls `each` with the place of every record in `bytes`, and its fields or its flaw.
     /// Decoding the bytes at that place alone gives the same record.
     fn decode<'a>(&'a self, bytes: &'a [u8], arena: &'a Bump, each: &mut EachRecord<'_, 'a>);
+
+    /// Calls `each` with every change in `bytes`, for a mirror.
+    fn changes<'a>(
+        &'a self,
+        _: &'a [u8],
+        _: &'a Bump,
+        _each: &mut EachChange<'_, 'a>,
+    ) -> Result<()> {
+        Err(Error::usage("only a database's changes can be mirrored")
+            .remedy("name a postgres:// source, or choose another --mode"))
+    }
 
     /// How many lines these whole records take. A binary format counts records.
     fn lines(&self, bytes: &[u8]) -> u64;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bumpalo::Bump;
 use rowfeed_format::{Head, Layout, MAX_RECORD_BYTES, Tail};
 use rowfeed_model::job::FormatOptions;
-use rowfeed_model::source::{Chunk, Decoder, Origin, Position};
+use rowfeed_model::source::{Chunk, Decoder, Origin, Position, Stretch};
 use rowfeed_model::{Error, Result};
 
 pub const CHUNK_BYTES: usize = 256 << 10;
@@ -99,6 +99,7 @@ impl Chunker {
 
     pub fn chunk(&self, piece: Piece, position: Position) -> Chunk {
         Chunk {
+            stretch: Stretch::Bytes,
             origin: self.origin.clone(),
             bytes: piece.bytes,
             offset: piece.offset,

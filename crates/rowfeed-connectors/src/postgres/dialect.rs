@@ -11,6 +11,10 @@ const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "
 pub struct PostgresDialect;
 
 impl Dialect for PostgresDialect {
+    fn name(&self) -> &'static str {
+        "PostgreSQL"
+    }
+
     /// A deferred constraint must fail with its row, not with the commit. With years first, the
     /// server refuses `03/04/2025` in the types that it parses for us, rather than guessing.
     /// Compiling a statement that runs once over one batch costs more than it saves.

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rowfeed_format::event;
-use rowfeed_model::source::{Chunk, Feed, Origin, Position, Report};
+use rowfeed_model::source::{Chunk, Feed, Origin, Position, Report, Stretch};
 use rowfeed_model::{Error, ErrorKind, Result};
 use serde_json::json;
 
@@ -193,5 +193,12 @@ fn chunk(origin: &Arc<Origin>, cursor: &mut Cursor<'_>, end: u64) -> Result<Chun
     let bytes = cursor.next(end)?;
     let detail = json!({ "frame": cursor.checksum() });
     let position = Position { offset: cursor.offset(), detail };
-    Ok(Chunk { origin: Arc::clone(origin), bytes, offset, line: 0, position })
+    Ok(Chunk {
+        origin: Arc::clone(origin),
+        bytes,
+        offset,
+        line: 0,
+        position,
+        stretch: Stretch::Bytes,
+    })
 }

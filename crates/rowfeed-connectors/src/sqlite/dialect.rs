@@ -8,6 +8,10 @@ pub const DECIMAL: Type = Type::Decimal(Digits::Binary { scale: None });
 pub struct SqliteDialect;
 
 impl Dialect for SqliteDialect {
+    fn name(&self) -> &'static str {
+        "SQLite"
+    }
+
     fn begin(&self) -> &'static str {
         "BEGIN IMMEDIATE"
     }

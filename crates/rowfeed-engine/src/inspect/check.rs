@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rowfeed_expr::Block;
 use rowfeed_model::job::{Format, Mode};
-use rowfeed_model::source::Chunk;
+use rowfeed_model::source::{Chunk, Finding};
 use rowfeed_model::target::{Absent, Access, Table, Takes};
 use rowfeed_model::{Error, Flaw, Result, Stop};
 
@@ -17,12 +17,6 @@ use crate::store::ledger::Ledger;
 use crate::store::routing::Router;
 use crate::store::{Database, Sinks};
 use crate::{Pipeline, Reject};
-
-pub enum Finding {
-    Fine(String),
-    Note(String),
-    Problem(Error),
-}
 
 impl Pipeline {
     /// Without a sample, which the source may have failed to give, it checks the targets alone.
@@ -164,6 +158,7 @@ fn try_table(db: &mut Database, outlet: &Outlet, rehearsed: &RehearsedTable) -> 
     let rights: &[Right] = match outlet.spec.mode {
         Mode::Append => &[Right::Insert],
         Mode::Dedupe => &[Right::Insert, Right::Read],
+        Mode::Mirror => &[Right::Insert, Right::Read, Right::Update, Right::Delete],
         Mode::Upsert => &[Right::Insert, Right::Read, Right::Update],
         Mode::Replace => &[Right::Insert, Right::Delete],
     };

@@ -4,6 +4,5 @@ mod check;
 mod rehearse;
 mod sample;
 
-pub use check::Finding;
 pub use rehearse::{Rehearsal, RehearsedTable};
 pub use sample::Sample;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rowfeed_format::Layout;
 use rowfeed_model::job::{Job, Mode};
-use rowfeed_model::source::{Chunk, Origin, Position, Report};
+use rowfeed_model::source::{Chunk, Origin, Position, Report, Stretch};
 use rowfeed_model::target::Access;
 use rowfeed_model::time::Timestamp;
 use rowfeed_model::{Error, Flaw, Result, Stop};
@@ -145,6 +145,7 @@ fn replay(
 fn piece(pipeline: &Pipeline, context: &Context, reject: &Reject) -> Result<Piece> {
     let decoder = Arc::new(Layout::restore(&context.decoder, &pipeline.job.format)?);
     let chunk = Chunk {
+        stretch: Stretch::Bytes,
         origin: Arc::new(Origin {
             lane: reject.lane.clone(),
             name: reject.source.clone(),

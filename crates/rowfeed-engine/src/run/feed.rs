@@ -81,7 +81,7 @@ impl Feed for Intake<'_> {
     }
 
     fn send(&mut self, mut chunk: Chunk) -> Result<()> {
-        let end = chunk.offset + chunk.bytes.len() as u64;
+        let end = chunk.offset_of(chunk.bytes.len()).max(chunk.offset + 1);
         let halt =
             self.run.halt().clone().filter(|it| it.lane == chunk.origin.lane && it.offset < end);
         let Some(halt) = halt else { return self.pass_on(chunk) };

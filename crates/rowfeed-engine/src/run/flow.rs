@@ -4,10 +4,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{
-    Receiver, RecvError, Sender, at, bounded, never, select_biased, unbounded,
+    Receiver, RecvError, Sender, after, at, bounded, never, select_biased, unbounded,
 };
 use foldhash::{HashMap, HashSet};
-use rowfeed_model::source::Source;
+use rowfeed_model::source::{Source, Stretch};
 use rowfeed_model::{Error, Result};
 
 use super::Run;
@@ -20,6 +20,8 @@ use crate::shape::Piece;
 const MAX_WORKERS: usize = 4;
 /// With nothing more to write, a transaction waits until it is this old for more to come.
 const LINGER: Duration = Duration::from_millis(20);
+/// Well within the time after which a database gives an idle transaction up.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// With a backlog, a transaction commits at this age or size.
 const MAX_AGE: Duration = Duration::from_secs(1);
 const MAX_RECORDS: u64 = 100_000;
@@ -50,7 +52,7 @@ pub fn run(
         let reader = scope.spawn(move || source.read(&mut intake));
         let drain =
             Drain { writer: &mut writer, shared, inbox, requests: request_queue, next: None };
-        let written = drain.run(run.is_all_or_nothing());
+        let written = drain.run();
         shared.change(|state| state.closed = true);
         let read =
             reader.join().unwrap_or_else(|_| Err(Error::fatal("the source's thread crashed")));
@@ -58,7 +60,7 @@ pub fn run(
     })?;
     match read {
         Ok(()) => writer.finish(),
-        Err(error) if run.is_all_or_nothing() => Err(error),
+        Err(error) if !writer.may_commit() => Err(error),
         // What the source sent before it failed or was stopped is good.
         Err(error) => writer.commit(shared).and(Err(error)),
     }
@@ -96,10 +98,14 @@ struct Drain<'a, 'w> {
 
 impl Drain<'_, '_> {
     /// Writes until the source has ended. What is written last is left to commit.
-    fn run(mut self, all_or_nothing: bool) -> Result<()> {
+    fn run(mut self) -> Result<()> {
         let mut began: Option<Instant> = None;
         loop {
-            let deadline = began.filter(|_| !all_or_nothing).map_or(never(), |it| at(it + LINGER));
+            let deadline = match began {
+                Some(began) if self.writer.may_commit() => at(began + LINGER),
+                Some(_) => after(KEEP_ALIVE),
+                None => never(),
+            };
             let message = match self.next.take() {
                 Some(message) => Some(message),
                 None => select_biased! {
@@ -121,9 +127,10 @@ impl Drain<'_, '_> {
                     claims = Some((self.writer.claim(&lanes)?, reply));
                     true
                 }
-                None => true,
+                None if self.writer.may_commit() => true,
+                None => self.writer.keep_alive().map(|()| false)?,
             };
-            if is_due && !all_or_nothing {
+            if is_due && self.writer.may_commit() {
                 self.next = self.next.take().or_else(|| self.inbox.try_recv().ok());
                 match self.next {
                     Some(Message::Piece(_)) if claims.is_none() => {
@@ -147,7 +154,12 @@ impl Drain<'_, '_> {
         let waits = batch[0].has_needs();
         let limit = batch_bytes(batch[0].tables());
         self.shared.change(|state| state.batch_bytes = limit);
-        while weight < limit {
+        // A batch that ends with a transaction of the source can be committed.
+        let is_full = |batch: &[Piece], weight| match batch.last().map(|it| it.chunk.stretch) {
+            Some(Stretch::Transactions) => weight >= limit * 3 / 4,
+            _ => weight >= limit,
+        };
+        while !is_full(&batch, weight) {
             match self.inbox.try_recv() {
                 Ok(Message::Piece(next)) if waits || !next.is_empty() => {
                     let piece = self.receive(&next)?;

@@ -62,7 +62,7 @@ impl Piece {
             lane: chunk.origin.lane.clone(),
             source: chunk.origin.name.clone(),
             line: lines.at(span.start),
-            offset: chunk.offset + span.start as u64,
+            offset: chunk.offset_of(span.start),
             record: chunk.bytes.get(span).unwrap_or_default().to_vec(),
             flaw,
             context: Arc::clone(context),
@@ -145,7 +145,7 @@ struct Meta<'m, 'a> {
 
 impl Meta<'_, '_> {
     fn offset(&self) -> u64 {
-        self.chunk.offset + self.span.start as u64
+        self.chunk.offset_of(self.span.start)
     }
 }
 

@@ -6,6 +6,7 @@
 mod format;
 mod listen;
 mod output;
+mod replication;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use format::{Format, FormatOptions, RowShape};
 pub use listen::{ListenOptions, ListenTls, ListenUser};
 pub use output::{Column, Export, Extra, Mapping, Mode, Output, WriteAs};
+pub use replication::ReplicationOptions;
 
 /// Where records come from, how they are written, and where they go.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,10 +22,12 @@ pub use output::{Column, Export, Extra, Mapping, Mode, Output, WriteAs};
 pub struct Job {
     /// Starts a history of positions of its own.
     pub name: Option<String>,
-    /// Paths, globs, folders or `-`; or one `forward://` or `webhook://` address to listen on.
+    /// Paths, globs, folders or `-`; one `forward://` or `webhook://` address to listen on; or one
+    /// `postgres://` database to follow.
     pub from: Vec<String>,
     pub files: FileOptions,
     pub listen: ListenOptions,
+    pub replication: ReplicationOptions,
     /// Where spools are kept. By default `$XDG_STATE_HOME/rowfeed`.
     pub state_dir: Option<String>,
     // In a job file, these keys stand at the top level.
@@ -41,7 +45,7 @@ pub struct Job {
     pub again: bool,
     /// Keeps reading as files grow and appear.
     pub follow: bool,
-    /// Loads what a listener's spool holds now, and ends without listening.
+    /// Ends once what is there now is loaded: a database's changes, or a listener's spool.
     pub once: bool,
 }
 

@@ -30,12 +30,12 @@ pub struct Output {
     pub sql: Option<String>,
     /// The columns to write. If any are listed, other fields are left out.
     pub columns: Vec<Column>,
-    /// How records meet the rows that are already there.
     /// A Ruby block that gives the parameters of `mapping`. Without it, they are the row's fields.
     pub row_block: Option<String>,
     /// The columns to write, each with SQL that the database runs. Its parameters `$1`, `$2`… reach
     /// the database as text, for it to parse.
     pub mapping: Vec<Mapping>,
+    /// How records meet the rows that are already there.
     pub mode: Mode,
     /// The columns that identify a row. By default, the table's primary key.
     pub key: Vec<String>,
@@ -123,6 +123,8 @@ pub enum Mode {
     Upsert,
     /// The input becomes the table's whole content, in one transaction.
     Replace,
+    /// Tables are kept equal to those of a `postgres://` source.
+    Mirror,
 }
 
 impl Mode {

@@ -6,6 +6,8 @@ use super::{Encode, TableName};
 use crate::Type;
 
 pub trait Dialect: Sync {
+    fn name(&self) -> &'static str;
+
     /// Starts a transaction that will write, and that sees what others have committed.
     fn begin(&self) -> &'static str;
 

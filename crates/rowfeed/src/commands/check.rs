@@ -1,6 +1,7 @@
 //! `check`.
 
-use rowfeed_engine::{Finding, Sample};
+use rowfeed_engine::Sample;
+use rowfeed_model::source::Finding;
 use rowfeed_model::{ErrorKind, Stop};
 
 use super::Task;

@@ -5,7 +5,7 @@ mod stream_book;
 mod table_book;
 
 use foldhash::{HashMap, HashSet};
-use rowfeed_model::source::{Extent, History, Position, Report};
+use rowfeed_model::source::{Extent, History, Position, Report, Stretch};
 use rowfeed_model::{Error, Result};
 
 use super::queue::Shared;
@@ -29,6 +29,8 @@ pub struct Writer<'a> {
     stored: Vec<HashMap<String, LaneState>>,
     /// The lanes that have been claimed or written since the last commit.
     touched: HashSet<String>,
+    /// A transaction of the source has been written in part, so nothing may commit.
+    is_midway: bool,
     /// What the open transactions have done to tables.
     notes: Vec<String>,
 }
@@ -53,6 +55,16 @@ impl Writer<'_> {
 
     pub fn lost(&self) -> HashSet<String> {
         self.tracks.iter().flat_map(|track| track.lanes.lost.iter().cloned()).collect()
+    }
+
+    pub fn may_commit(&self) -> bool {
+        !self.run.is_all_or_nothing() && !self.is_midway
+    }
+
+    /// Shows the databases that a transaction which has to wait for its source is not abandoned.
+    pub fn keep_alive(&mut self) -> Result<()> {
+        let mut open = self.sinks.databases.iter_mut().filter(|db| db.in_transaction);
+        open.try_for_each(|db| db.execute("SELECT 1").map(drop))
     }
 
     pub fn uncommitted(&self) -> u64 {
@@ -84,7 +96,7 @@ impl Writer<'_> {
 
     pub fn write(&mut self, pieces: &mut [Piece], shared: &Shared) -> Result<()> {
         // DDL waits for other writers, so it must not hold what they are waiting for.
-        let mut may_commit = !self.run.is_all_or_nothing();
+        let mut may_commit = self.may_commit();
         while self.sinks.refresh(pieces)? {
             if std::mem::take(&mut may_commit) {
                 self.commit(shared)?;
@@ -92,6 +104,8 @@ impl Writer<'_> {
             self.notes.extend(self.sinks.evolve(pieces)?);
         }
         self.touched.extend(pieces.iter().map(|piece| piece.chunk.origin.lane.clone()));
+        self.is_midway =
+            pieces.last().is_some_and(|it| it.chunk.stretch == Stretch::OpenTransaction);
         // What a stream has been given cannot always be taken back, so tables go first.
         let mut outputs: Vec<usize> = (0..self.books.len()).collect();
         outputs.sort_by_key(|&output| matches!(self.books[output], Book::Stream(_)));

@@ -26,6 +26,7 @@ impl<'a> Writer<'a> {
             books: Vec::new(),
             stored: Vec::new(),
             touched: HashSet::default(),
+            is_midway: false,
             notes: Vec::new(),
         };
         let mut has_landed = false;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use rowfeed_model::source::Stretch;
 use rowfeed_model::target::TableName;
 use rowfeed_model::{Error, ErrorKind, Result, Stop};
 
@@ -130,7 +131,11 @@ impl TableBook {
         for Piece { chunk, have, encoded, .. } in pieces {
             let part = chunk.offset.max(have[output])..chunk.offset + chunk.bytes.len() as u64;
             let (lane, last) = (&chunk.origin.lane, self.last_rejects.get(&chunk.origin.lane));
-            if !part.is_empty() && last.is_some_and(|&last| last >= part.start) {
+            // Only a source of bytes ever gives the same place twice.
+            if chunk.stretch == Stretch::Bytes
+                && !part.is_empty()
+                && last.is_some_and(|&last| last >= part.start)
+            {
                 self.ledger.supersede(db, &self.account, lane, part)?;
             }
             let plans = encoded[output].visits.iter().flat_map(|visit| &visit.route);
