@@ -35,8 +35,13 @@ pub fn safe_part(line: &str) -> &str {
 /// Replaces passwords and keys with references to the environment, and says which to set.
 pub fn withhold(jobs: &mut [Job]) -> Vec<String> {
     let mut withheld = Withheld::default();
+    // PGPASSWORD would also be sent to a server whose URL has no password.
+    let has_password = |url: &String| PASSWORD.as_ref().is_some_and(|it| it.is_match(url));
+    let all_have_one =
+        jobs.iter_mut().flat_map(urls).all(|url| !url.starts_with("postgres") || has_password(url));
+    let postgres = if all_have_one { Spot::PostgresUser } else { Spot::Url };
     for job in jobs {
-        withhold_in_urls(job, &mut withheld);
+        withhold_in_urls(job, postgres, &mut withheld);
         let ListenOptions { shared_key, token, users, .. } = &mut job.listen;
         let passwords = users.iter_mut().map(|user| &mut user.password);
         for secret in shared_key.iter_mut().chain(token).chain(passwords) {
@@ -47,13 +52,16 @@ pub fn withhold(jobs: &mut [Job]) -> Vec<String> {
     withheld.notes
 }
 
-fn withhold_in_urls(job: &mut Job, withheld: &mut Withheld) {
-    let Some(pattern) = PASSWORD.as_ref() else { return };
+fn urls(job: &mut Job) -> impl Iterator<Item = &mut String> {
     let sources = job.from.iter_mut().filter(|source| source.contains("://"));
-    let targets = job.outputs.iter_mut().filter_map(|output| output.to.as_mut());
-    for url in sources.chain(targets) {
+    sources.chain(job.outputs.iter_mut().filter_map(|output| output.to.as_mut()))
+}
+
+fn withhold_in_urls(job: &mut Job, postgres: Spot, withheld: &mut Withheld) {
+    let Some(pattern) = PASSWORD.as_ref() else { return };
+    for url in urls(job) {
         *url = withheld.drop_defaults(url, |default| pattern.is_match(default));
-        let spot = if url.starts_with("postgres") { Spot::PostgresUser } else { Spot::Url };
+        let spot = if url.starts_with("postgres") { postgres } else { Spot::Url };
         let replace = |found: &Captures| match (found.name("lead"), found.name("key")) {
             (Some(lead), _) => match withheld.stand_in(&found["user"], spot) {
                 Some(stand_in) => format!("{}:{stand_in}@", lead.as_str()),

@@ -6,7 +6,7 @@ mod write;
 
 use std::collections::HashSet;
 
-use rowfeed_model::job::{Job, Output};
+use rowfeed_model::job::{Job, Mode, Output};
 use rowfeed_model::time::{TimeFormat, Zone};
 use rowfeed_model::{Error, Result};
 
@@ -65,6 +65,7 @@ fn job(mut root: Node, overrides: &Overrides, environment: Environment) -> Resul
         }
     }
     apply(overrides, &mut job)?;
+    check_append(&root, &job)?;
     if job.from.is_empty() {
         return Err(root.needs("`from`").remedy("name the files to load there, or pass --from"));
     }
@@ -112,6 +113,24 @@ fn check_several(root: &Node, outputs: &Node, top: &Output) -> Result<()> {
     }
     outputs.items().iter().try_for_each(check_query)?;
     outputs.items().iter().try_for_each(|output| check_columns(output, "columns"))
+}
+
+/// Where no mode is given, a database's changes with no table to go to are mirrored.
+fn check_append(root: &Node, job: &Job) -> Result<()> {
+    let [output] = &job.outputs[..] else { return Ok(()) };
+    let written = root.child("outputs").and_then(|it| it.items().first()).unwrap_or(root);
+    let is_stream = |to: &str| !to.starts_with("postgres") && !to.starts_with("sqlite");
+    match written.child("mode") {
+        Some(mode)
+            if output.mode == Mode::Append
+                && job.source_database().is_some()
+                && (output.table.is_none() && output.table_block.is_none())
+                && !output.to.as_deref().is_some_and(is_stream) =>
+        {
+            Err(mode.needs("a `table` to append to").remedy("name one, or take out `mode`"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// An empty query would load every record and field.

@@ -28,6 +28,7 @@ fn keys(job: &Job) -> Result<Map<String, Value>> {
             "format" => root.extend(settings(&job.format)?),
             "files" => drop(root.insert(key, settings(&job.files)?.into())),
             "listen" => drop(root.insert(key, settings(&job.listen)?.into())),
+            "replication" => drop(root.insert(key, settings(&job.replication)?.into())),
             "outputs" => {}
             _ => drop(root.insert(key, value)),
         }

@@ -49,6 +49,15 @@ pub struct Job {
     pub once: bool,
 }
 
+impl Job {
+    /// The URL of the database whose changes it follows, if it follows one.
+    pub fn source_database(&self) -> Option<&str> {
+        let is_database =
+            |from: &&str| matches!(from.split_once("://"), Some(("postgres" | "postgresql", _)));
+        self.from.iter().map(String::as_str).find(is_database)
+    }
+}
+
 /// Which of the files that `from` finds are read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
 use super::listen_flags::ListenFlags;
+use super::replication_flags::ReplicationFlags;
 use super::set;
 
 #[derive(Args)]
@@ -19,15 +20,18 @@ pub struct JobFlags {
     /// NAME, SCHEMA.NAME, or a template such as 'log_{{ level }}' [default: the file's stem]
     #[arg(long)]
     pub table: Option<String>,
+    /// The target's schema, for a mirror's tables or a table that names none. Created if missing
+    #[arg(long)]
+    schema: Option<String>,
     /// How rows are written to a file or standard output [default: by the extension, else json]
     #[arg(long, value_name = "FORMAT", ignore_case = true, value_parser = word::<WriteAs>(&["json", "msgpack", "csv", "tsv", "ltsv", "log", "tagged"]))]
     write_as: Option<WriteAs>,
     #[command(flatten)]
     run: RunFlags,
     /// Keep reading as files grow and appear
-    #[arg(long, conflicts_with = "once")]
+    #[arg(long)]
     follow: bool,
-    /// Load what a listener's spool or a followed file holds now, and end
+    /// Load what a database, a listener's spool or a followed file holds now, and end
     #[arg(long)]
     once: bool,
     /// Keep a separate history of positions under this name
@@ -42,6 +46,8 @@ pub struct JobFlags {
     format: FormatFlags,
     #[command(flatten)]
     listen: ListenFlags,
+    #[command(flatten)]
+    replication: ReplicationFlags,
 }
 
 /// The flags that a run's messages point to, which other tools' commands therefore take too.
@@ -62,8 +68,9 @@ pub struct ShapeFlags {
     /// Shape and filter records: SELECT … FROM input WHERE …
     #[arg(long, value_name = "QUERY")]
     sql: Option<String>,
-    /// Add rows, skip known keys, update known keys, or swap the table's content [default: append]
-    #[arg(long, ignore_case = true, value_parser = word::<Mode>(&["append", "dedupe", "upsert", "replace"]))]
+    /// Add rows, skip known keys, update known keys, swap the table's content, or keep a database's
+    /// tables equal [default: append; mirror from a database, without --table or --sql]
+    #[arg(long, ignore_case = true, value_parser = word::<Mode>(&["append", "dedupe", "upsert", "replace", "mirror"]))]
     mode: Option<Mode>,
     /// The columns that identify a row, with commas between them [default: the primary key]
     #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
@@ -132,26 +139,52 @@ where
 
 impl JobFlags {
     /// `--to` and `--table` are not among these: a job file cannot be read without them.
-    pub fn amend(&self, job: &mut Job) {
+    ///
+    /// Where some jobs follow a database and some do not, each takes the flags for its source.
+    pub fn amend(&self, jobs: &mut [&mut Job]) {
+        let databases = jobs.iter().filter(|job| job.source_database().is_some()).count();
+        let is_mixed = 0 < databases && databases < jobs.len();
+        for job in jobs {
+            let is_database = job.source_database().is_some();
+            self.amend_any(job);
+            if is_database || !is_mixed {
+                self.replication.amend(job);
+            }
+            if !is_database || !is_mixed {
+                self.listen.amend(job);
+                self.format.amend(job);
+            }
+        }
+    }
+
+    pub fn has_mode(&self) -> bool {
+        self.shape.mode.is_some()
+    }
+
+    fn amend_any(&self, job: &mut Job) {
         set(&mut job.name, &self.name);
         self.run.amend(job);
         job.once |= self.once;
-        job.follow = self.follow || (job.follow && !self.once);
+        job.follow = (self.follow || job.follow) && !self.once;
         for output in &mut job.outputs {
+            set(&mut output.schema, &self.schema);
             set(&mut output.rowfeed_schema, &self.rowfeed_schema);
             set(&mut output.write_as, &self.write_as);
         }
         self.shape.amend(job);
-        self.listen.amend(job);
+    }
+}
 
-        let (flags, format) = (&self.format, &mut job.format);
-        set(&mut format.format, &flags.format);
-        set(&mut format.pattern, &flags.pattern);
-        set(&mut format.encoding, &flags.encoding);
-        set(&mut format.delimiter, &flags.delimiter);
-        set(&mut format.header, &(flags.header || flags.no_header).then_some(flags.header));
-        set(&mut format.skip_lines, &flags.skip_lines);
-        set(&mut format.null, &flags.null);
+impl FormatFlags {
+    fn amend(&self, job: &mut Job) {
+        let format = &mut job.format;
+        set(&mut format.format, &self.format);
+        set(&mut format.pattern, &self.pattern);
+        set(&mut format.encoding, &self.encoding);
+        set(&mut format.delimiter, &self.delimiter);
+        set(&mut format.header, &(self.header || self.no_header).then_some(self.header));
+        set(&mut format.skip_lines, &self.skip_lines);
+        set(&mut format.null, &self.null);
     }
 }
 

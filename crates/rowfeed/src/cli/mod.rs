@@ -2,6 +2,7 @@
 
 mod job_flags;
 mod listen_flags;
+mod replication_flags;
 
 use std::path::PathBuf;
 
@@ -18,6 +19,7 @@ Examples:
   rowfeed load 'logs/*.csv.gz' --to postgres://app@db/shop --table events
   rowfeed load users.json --mode upsert --key id --sql 'SELECT id, lower(email) AS email FROM input'
   rowfeed load forward://127.0.0.1:24224 --table logs
+  rowfeed load postgres://primary/shop --tables public.orders,sales.* --to sqlite://shop.db
   rowfeed run job.yml
 
 Exit codes: 0 everything loaded, 1 failed, 2 wrong usage or job file, 3 finished with rejects.";
@@ -32,10 +34,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Load files, standard input or senders' events into a table
+    /// Load files, standard input or senders' events into a table, or mirror a database's tables
     Load {
-        /// Paths, globs, folders, - for standard input, or a place to listen: forward://HOST:PORT,
-        /// webhook://HOST:PORT
+        /// Paths, globs, folders, - for standard input, a place to listen (forward://HOST:PORT,
+        /// webhook://HOST:PORT), or a database to follow (postgres://…)
         #[arg(required = true, value_name = "SOURCE")]
         sources: Vec<String>,
         #[command(flatten)]
@@ -114,6 +116,7 @@ pub struct AnyJob {
 #[derive(Subcommand)]
 pub enum Rejects {
     /// Show rejects, oldest first
+    #[command(visible_alias = "show")]
     List {
         #[command(flatten)]
         scope: Scope,
@@ -157,6 +160,7 @@ pub enum Rejects {
 #[derive(Subcommand)]
 pub enum Positions {
     /// Show how far each file has been loaded, and what became of its records
+    #[command(visible_alias = "list")]
     Show {
         #[command(flatten)]
         scope: Scope,
@@ -187,6 +191,12 @@ pub struct Scope {
     /// Only those of the job with this name
     #[arg(long)]
     pub name: Option<String>,
+}
+
+/// Whether `load` takes a flag of this name.
+pub fn is_job_flag(name: &str) -> bool {
+    let flags = JobFlags::augment_args(clap::Command::default());
+    flags.get_arguments().any(|flag| flag.get_long() == Some(name))
 }
 
 /// A flag that is given goes over the job's setting.

@@ -31,15 +31,19 @@ pub fn run(tasks: &[Task], stop: &Stop) -> Exit {
 }
 
 fn findings(task: &Task, stop: &Stop) -> Vec<Finding> {
-    let (sample, first) = match task.sample(stop) {
+    // If the source cannot be opened, sampling says why.
+    let mut findings = task.source().map(|source| source.check(stop)).unwrap_or_default();
+    let has_problem = findings.iter().any(|it| matches!(it, Finding::Problem(_)));
+    let (sample, read) = match task.sample(stop) {
         Ok(sample) if sample.chunks.is_empty() => {
             let note = "the input holds no record now, so none could be tried";
-            (sample, Finding::Note(note.to_owned()))
+            (sample, Some(Finding::Note(note.to_owned())))
         }
-        Ok(sample) => (sample, Finding::Fine("the input can be read".to_owned())),
-        Err(error) => (Sample::default(), Finding::Problem(error)),
+        Ok(sample) => (sample, Some(Finding::Fine("the input can be read".to_owned()))),
+        // A source that has named its problems would only repeat the first.
+        Err(error) => (Sample::default(), (!has_problem).then_some(Finding::Problem(error))),
     };
-    let mut findings = vec![first];
+    findings.extend(read);
     findings.extend(sample.notes.iter().cloned().map(Finding::Note));
     match task.compile() {
         Ok(pipeline) => findings.extend(pipeline.check(&sample, stop)),

@@ -8,10 +8,15 @@ use super::Task;
 use crate::{Exit, console};
 
 pub fn run(task: &Task, stop: &Stop) -> Result<Exit> {
-    let (sample, format) = survey(&task.job, stop)?;
-    let fields = sample.fields().into_iter();
-    let fields = fields.map(|(name, ty)| Column { name, ty, ..Column::default() }).collect();
-    let shareable = rowfeed_import::share(Job { format, fields, ..task.with_tables() })?;
+    let mut job = task.with_tables();
+    // A database says what its tables hold, which leaves nothing to guess.
+    if job.source_database().is_none() {
+        let (sample, format) = survey(&task.job, stop)?;
+        let fields = sample.fields().into_iter();
+        job.fields = fields.map(|(name, ty)| Column { name, ty, ..Column::default() }).collect();
+        job.format = format;
+    }
+    let shareable = rowfeed_import::share(job)?;
     shareable.notes.iter().for_each(|note| console::note(note));
     console::print(shareable.yaml.trim_end());
     Ok(Exit::Done)

@@ -1,6 +1,7 @@
 //! What each command does.
 
 pub mod check;
+mod fit;
 pub mod guess;
 pub mod load;
 mod positions;
@@ -11,7 +12,7 @@ mod task;
 use rowfeed_engine::{Kept, Selection};
 use rowfeed_model::{Error, Result, Stop};
 
-pub use task::{Task, default_url, url_from_environment};
+pub use task::{Task, default_url, is_database, url_from_environment};
 
 use crate::cli::{Command, Scope};
 use crate::{Exit, console};
@@ -46,7 +47,7 @@ impl Scope {
     fn open(&self, stop: &Stop) -> Result<Kept> {
         let selection = Selection { table: self.table.clone(), job: self.name.clone() };
         let url = self.url();
-        if rowfeed_connectors::sink::is_stream(&url) || url.starts_with("forward://") {
+        if !is_database(&url) {
             return Err(Error::usage("this command works on a database, and the target is none")
                 .remedy("a file target's rejects are in FILE.rejects.jsonl"));
         }

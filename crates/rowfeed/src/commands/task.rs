@@ -9,6 +9,7 @@ use rowfeed_model::job::{Job, Output};
 use rowfeed_model::source::Source;
 use rowfeed_model::{Error, Result, Stop};
 
+use super::fit;
 use crate::cli::{AnyJob, JobFlags, Overrides};
 
 /// A job, and where it came from.
@@ -33,15 +34,15 @@ impl Task {
     pub fn from_flags(sources: Vec<String>, flags: &JobFlags) -> Result<Self> {
         let (to, table) = (flags.to.clone(), flags.table.clone());
         let output = Output { to, table, ..Output::default() };
-        let mut job = Job { from: sources, outputs: vec![output], ..Job::default() };
-        flags.amend(&mut job);
-        if job.format.format.is_none()
-            && let Some(file) = job.from.iter().find(|it| is_job_file(Path::new(it)))
+        let mut task = Self::new(Job { from: sources, outputs: vec![output], ..Job::default() });
+        Self::amend(std::slice::from_mut(&mut task), flags)?;
+        if task.job.format.format.is_none()
+            && let Some(file) = task.job.from.iter().find(|it| is_job_file(Path::new(it)))
         {
             return Err(Error::usage(format!("{file} looks like a job file, and not like data"))
                 .remedy("`rowfeed run` runs job files; if it is data, name its --format"));
         }
-        Ok(Self::new(job))
+        Ok(task)
     }
 
     pub fn from_files(paths: &[impl AsRef<Path>], given: &Overrides) -> Result<Vec<Self>> {
@@ -52,8 +53,19 @@ impl Task {
         for path in paths {
             tasks.extend(Self::read(path.as_ref(), &overrides)?);
         }
-        tasks.iter_mut().for_each(|task| flags.amend(&mut task.job));
+        Self::amend(&mut tasks, flags)?;
         Ok(tasks)
+    }
+
+    fn amend(tasks: &mut [Self], flags: &JobFlags) -> Result<()> {
+        flags.amend(&mut tasks.iter_mut().map(|task| &mut task.job).collect::<Vec<_>>());
+        for task in tasks {
+            if !flags.has_mode() {
+                fit::mirror_by_default(&mut task.job);
+            }
+            fit::check(&task.job).map_err(|error| task.blame(error))?;
+        }
+        Ok(())
     }
 
     pub fn from_either(AnyJob { inputs, overrides }: AnyJob) -> Result<Vec<Self>> {
@@ -102,11 +114,11 @@ impl Task {
     /// The job, in which a table without a name is named after the one file.
     pub fn with_tables(&self) -> Job {
         // Quoted, a dot selects no schema and braces make no template.
-        let table =
-            file::default_table(&self.job).map(|stem| match stem.contains(['.', '{', '"']) {
-                true => format!("\"{}\"", stem.replace('"', "\"\"")),
-                false => stem,
-            });
+        let stem = file::default_table(&self.job).filter(|_| self.job.source_database().is_none());
+        let table = stem.map(|stem| match stem.contains(['.', '{', '"']) {
+            true => format!("\"{}\"", stem.replace('"', "\"\"")),
+            false => stem,
+        });
         let mut job = self.job.clone();
         for output in job.outputs.iter_mut().filter(|output| output.table_block.is_none()) {
             output.table = output.table.take().or_else(|| table.clone());
@@ -127,6 +139,11 @@ impl Task {
 
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Whether a target's URL names a database, and no stream.
+pub fn is_database(url: &str) -> bool {
+    !rowfeed_connectors::sink::is_stream(url) && !url.starts_with("forward://")
 }
 
 pub fn url_from_environment() -> Option<String> {
