@@ -6,6 +6,10 @@ use std::thread;
 
 use crate::program::postgres_program;
 
+/// Values are spelled alike, whatever the server's own settings.
+const SESSION: &str = "-c client_min_messages=warning -c datestyle=ISO,MDY \
+    -c intervalstyle=postgres -c bytea_output=hex -c extra_float_digits=1";
+
 #[derive(Clone)]
 pub struct Database {
     port: u16,
@@ -75,12 +79,25 @@ impl Database {
         other.sql(&String::from_utf8(dump.stdout).unwrap());
     }
 
+    /// pgbench, set to connect here as the superuser.
+    pub fn pgbench(&self) -> Command {
+        let mut pgbench = Command::new(postgres_program("pgbench"));
+        pgbench.env_clear().envs([
+            ("PGHOST", "127.0.0.1"),
+            ("PGPORT", &self.port.to_string()),
+            ("PGUSER", "postgres"),
+            ("PGDATABASE", &self.name),
+            ("PGSSLMODE", "disable"),
+        ]);
+        pgbench
+    }
+
     /// psql, set to connect here as the superuser and print as [`sql`](Self::sql) does.
     pub fn psql(&self) -> Command {
         let mut psql = Command::new(postgres_program("psql"));
         psql.env_clear()
             .envs([("PGTZ", "UTC"), ("PGCLIENTENCODING", "UTF8"), ("PGSSLMODE", "disable")])
-            .env("PGOPTIONS", "-c client_min_messages=warning")
+            .env("PGOPTIONS", SESSION)
             .args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--no-password"])
             .args(["--pset=null=NULL", "--set=ON_ERROR_STOP=1", "--dbname", &self.url()]);
         psql

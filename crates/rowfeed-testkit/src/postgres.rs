@@ -12,11 +12,16 @@ use crate::sandbox::{Sandbox, on_free_port};
 use crate::{Database, Identity};
 
 const LOCALE: &str = if cfg!(target_os = "linux") { "C.UTF-8" } else { "C" };
+/// Tests that share a server leave their slots behind.
+const LOGICAL: [&str; 3] =
+    ["wal_level = logical", "max_replication_slots = 200", "max_wal_senders = 50"];
 
 #[derive(Default)]
 pub struct Options<'a> {
     /// Whether commits reach the disk. A server crash loses nothing either way.
     pub fsync: bool,
+    /// Whether its changes can be followed, through any output plugin that the tests use.
+    pub logical: bool,
     /// Lines for postgresql.conf.
     pub settings: &'a [&'a str],
     /// Lines for pg_hba.conf. They replace the rule that trusts everyone but `postgres`.
@@ -42,6 +47,28 @@ impl Postgres {
             Postgres::start_with(&Options { settings, ..Options::default() })
         });
         &SHARED
+    }
+
+    /// This process's common server whose changes can be followed. It spells values in odd ways,
+    /// to catch code that assumes the usual ones. Creating a slot waits for every transaction
+    /// that is open here, so a test that keeps one open needs a server of its own.
+    pub fn shared_source() -> &'static Self {
+        static SHARED: LazyLock<Postgres> = LazyLock::new(|| {
+            let settings = &[
+                "timezone = 'America/St_Johns'",
+                "datestyle = 'SQL, DMY'",
+                "intervalstyle = sql_standard",
+                "bytea_output = escape",
+                "extra_float_digits = 0",
+            ];
+            Postgres::start_source(settings)
+        });
+        &SHARED
+    }
+
+    /// A server whose changes can be followed, with these lines for postgresql.conf.
+    pub fn start_source(settings: &[&str]) -> Self {
+        Self::start_with(&Options { logical: true, settings, ..Options::default() })
     }
 
     pub fn start() -> Self {
@@ -112,6 +139,12 @@ fn configure(sandbox: &Sandbox, options: &Options<'_>) {
         sandbox.write("data/root.crt", root);
         settings.push("ssl_ca_file = 'root.crt'");
     }
+    if options.logical {
+        settings.extend(LOGICAL);
+        if has_setting(sandbox, "output_plugin_libraries") {
+            settings.push("output_plugin_libraries = 'pgoutput, test_decoding, wal2json'");
+        }
+    }
     settings.extend(options.settings);
     sandbox.write("data/postgresql.auto.conf", &(settings.join("\n") + "\n"));
 
@@ -119,6 +152,12 @@ fn configure(sandbox: &Sandbox, options: &Options<'_>) {
         let rules = [&["host all postgres 127.0.0.1/32 trust"], options.hba].concat();
         sandbox.write("data/pg_hba.conf", &(rules.join("\n") + "\n"));
     }
+}
+
+fn has_setting(sandbox: &Sandbox, name: &str) -> bool {
+    let mut postgres = sandbox.command(&postgres_program("postgres"));
+    let shown = postgres.args(["-C", name, "-D", "data"]).output();
+    shown.expect("postgres should start").status.success()
 }
 
 fn launch(sandbox: &Sandbox, port: u16) -> Result<(), String> {

@@ -12,12 +12,17 @@ pub fn program(name: &str, package: &str) -> PathBuf {
     found.unwrap_or_else(|| missing(name, package))
 }
 
-/// One of PostgreSQL's programs. They all come from the same installation.
+/// One of PostgreSQL's programs. They all come from the same installation: the one in the folder
+/// that `ROWFEED_POSTGRES_BIN` names, or else the first found.
 pub(crate) fn postgres_program(name: &str) -> PathBuf {
     static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
         let is_whole = |folder: &PathBuf| {
             ["initdb", "postgres", "psql"].iter().all(|name| folder.join(name).is_file())
         };
+        if let Some(chosen) = env::var_os("ROWFEED_POSTGRES_BIN").map(PathBuf::from) {
+            assert!(is_whole(&chosen), "ROWFEED_POSTGRES_BIN: no server in {}", chosen.display());
+            return Some(chosen);
+        }
         search_path()
             .find(is_whole)
             .or_else(|| configured_folder().filter(is_whole))
