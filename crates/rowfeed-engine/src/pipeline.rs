@@ -121,7 +121,7 @@ fn destination(
         Endpoint::Stream(stream) => return Ok(Destination::Stream(stream)),
     };
     let pattern = match (&spec.table_block, &spec.table) {
-        (Some(block), _) => TablePattern::of_block(block, spec.schema.as_deref())?,
+        (Some(block), _) => TablePattern::of_block(block, spec)?,
         (None, Some(table)) => TablePattern::compile(table, zone)?,
         (None, None) => {
             return Err(Error::usage(

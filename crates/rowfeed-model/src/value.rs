@@ -35,6 +35,16 @@ pub struct Field<'a> {
     pub value: Value<'a>,
 }
 
+impl<'a> Field<'a> {
+    /// The row's value, if it has just one field, and that has this name.
+    pub fn lone(row: &[Self], name: Option<&str>) -> Option<Value<'a>> {
+        match row {
+            [only] if Some(only.name) == name => Some(only.value),
+            _ => None,
+        }
+    }
+}
+
 /// What is known of how a column writes numbers and dates. What is unknown is never guessed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spelling {

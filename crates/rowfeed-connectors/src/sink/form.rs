@@ -5,13 +5,16 @@ use rowfeed_format::write::{self, Cells, Columns, Delimiter, EventLine};
 use rowfeed_model::job::{Extra, Output, WriteAs};
 use rowfeed_model::source::Metadata;
 use rowfeed_model::time::Zone;
-use rowfeed_model::{Error, Field, Flaw, Result};
+use rowfeed_model::{Error, Field, Flaw, Result, json};
 
 pub enum Form {
-    Json,
+    /// A line of JSON, after the time and tag if it shows an event.
+    Json {
+        event: Option<EventLine>,
+        unwrap: Option<String>,
+    },
     Msgpack,
     Ltsv,
-    Event(EventLine),
     Delimited(Delimited),
 }
 
@@ -25,12 +28,13 @@ pub struct Delimited {
 
 impl Form {
     pub fn new(write_as: WriteAs, output: &Output) -> Result<Self> {
+        let json = |event| Self::Json { event, unwrap: output.unwrap.clone() };
         Ok(match write_as {
-            WriteAs::Json => Self::Json,
+            WriteAs::Json => json(None),
             WriteAs::Msgpack => Self::Msgpack,
             WriteAs::Ltsv => Self::Ltsv,
-            WriteAs::Log => Self::Event(EventLine::log(Zone::local())?),
-            WriteAs::Tagged => Self::Event(EventLine::tagged(Zone::local())?),
+            WriteAs::Log => json(Some(EventLine::log(Zone::local())?)),
+            WriteAs::Tagged => json(Some(EventLine::tagged(Zone::local())?)),
             WriteAs::Csv => Self::Delimited(Delimited::new(Delimiter::Comma, output)?),
             WriteAs::Tsv => Self::Delimited(Delimited::new(Delimiter::Tab, output)?),
         })
@@ -46,10 +50,14 @@ impl Form {
     ) -> Result<(), Flaw> {
         let start = out.len();
         match self {
-            Self::Json => write::json_line(row, out),
+            Self::Json { event, unwrap } => (event.iter())
+                .try_for_each(|line| line.start(meta, arena, out))
+                .and_then(|()| match Field::lone(row, unwrap.as_deref()) {
+                    Some(value) => json::write(value, out).map(|()| out.push(b'\n')),
+                    None => write::json_line(row, out),
+                }),
             Self::Msgpack => write::msgpack_map(row, out),
             Self::Ltsv => write::ltsv_line(row, arena, out),
-            Self::Event(line) => line.write(row, meta, arena, out),
             Self::Delimited(form) => form.delimiter.cells(row, arena, out),
         }
         .inspect_err(|_| out.truncate(start))

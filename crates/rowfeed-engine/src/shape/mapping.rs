@@ -11,6 +11,7 @@ use rowfeed_model::{Error, Field, Flaw, Result, Type, Value, job};
 pub struct Mapping {
     spec: Vec<job::Mapping>,
     pub block: Option<Block>,
+    unwrap: Option<String>,
     /// The row's fields: each a name, and the parameter that it takes.
     fields: Vec<(String, usize)>,
     /// Key columns that no bare parameter fills. The record's fields of these names stand in.
@@ -51,7 +52,8 @@ impl Mapping {
             return Err(Error::usage(format!("the key {key:?} is not among the mapped columns")));
         }
         let block = output.row_block.as_deref().map(Block::compile).transpose()?;
-        Ok(Some(Self { spec, block, fields, computed_keys, count, is_bare }))
+        let unwrap = output.unwrap.clone();
+        Ok(Some(Self { spec, block, unwrap, fields, computed_keys, count, is_bare }))
     }
 
     pub fn apply<'a>(
@@ -63,7 +65,10 @@ impl Mapping {
     ) -> Result<(), Flaw> {
         parameters.clear();
         match &self.block {
-            Some(block) => block.call_spread(&[Argument::Record(row)], arena, parameters)?,
+            Some(block) => {
+                let record = Argument::unwrapping(row, self.unwrap.as_deref());
+                block.call_spread(&[record], arena, parameters)?;
+            }
             None => parameters.extend(row.iter().map(|field| field.value)),
         }
         if parameters.len() != self.count {

@@ -5,7 +5,7 @@
 use bumpalo::Bump;
 use rowfeed_expr::{Argument, Block, Record, Template};
 use rowfeed_model::time::Zone;
-use rowfeed_model::{Error, Field, Flaw, Result, Value, convert};
+use rowfeed_model::{Error, Field, Flaw, Result, Value, convert, job};
 
 pub struct TablePattern {
     pub schema: Option<String>,
@@ -17,7 +17,7 @@ pub struct TablePattern {
 enum Namer {
     Fixed,
     Template(Template),
-    Block(Block),
+    Block { block: Block, unwrap: Option<String> },
 }
 
 impl TablePattern {
@@ -43,9 +43,9 @@ impl TablePattern {
         Ok(Self { schema, name, namer })
     }
 
-    pub fn of_block(source: &str, schema: Option<&str>) -> Result<Self> {
-        let namer = Namer::Block(Block::compile(source)?);
-        Ok(Self { schema: schema.map(str::to_owned), name: source.to_owned(), namer })
+    pub fn of_block(source: &str, output: &job::Output) -> Result<Self> {
+        let namer = Namer::Block { block: Block::compile(source)?, unwrap: output.unwrap.clone() };
+        Ok(Self { schema: output.schema.clone(), name: source.to_owned(), namer })
     }
 
     pub fn is_fixed(&self) -> bool {
@@ -53,7 +53,7 @@ impl TablePattern {
     }
 
     pub fn block(&self) -> Option<&Block> {
-        if let Namer::Block(block) = &self.namer { Some(block) } else { None }
+        if let Namer::Block { block, .. } = &self.namer { Some(block) } else { None }
     }
 
     /// The name of a row's table. `None` if the row is to be left out.
@@ -66,10 +66,12 @@ impl TablePattern {
         let name = match &self.namer {
             Namer::Fixed => return Ok(Some(&self.name)),
             Namer::Template(template) => return template.render(row, record, arena).map(Some),
-            Namer::Block(block) => match block.call(&[Argument::Record(row)], arena)? {
-                Value::Null => return Ok(None),
-                name => convert::text(name, arena)?,
-            },
+            Namer::Block { block, unwrap } => {
+                match block.call(&[Argument::unwrapping(row, unwrap.as_deref())], arena)? {
+                    Value::Null => return Ok(None),
+                    name => convert::text(name, arena)?,
+                }
+            }
         };
         // A block writes a name as SQL would, so it may repeat the job's schema, or use quotes.
         let in_schema = name.split_once('.').filter(|(schema, _)| {

@@ -3,6 +3,7 @@
 //! Compiled blocks have no side effects, so such a call can simply start again.
 
 mod call;
+mod literals;
 mod lower;
 mod syntax;
 #[cfg(test)]
@@ -49,6 +50,14 @@ pub enum Argument<'r, 'a> {
     Row(&'r [Field<'a>]),
 }
 
+impl<'r, 'a> Argument<'r, 'a> {
+    /// A Hash or, if the row has only the field that is to be unwrapped, its value.
+    #[inline]
+    pub fn unwrapping(row: &'r [Field<'a>], field: Option<&str>) -> Self {
+        Field::lone(row, field).map_or(Self::Record(row), Self::Value)
+    }
+}
+
 impl Block {
     /// A syntax error is a usage error that points at its place. So is a construct that needs
     /// Ruby, if none is installed.
@@ -70,6 +79,16 @@ impl Block {
             })?;
         }
         Ok(Self { program: program.map_err(|construct| construct.what), workers })
+    }
+
+    /// Fails as [`Self::compile`] does for a syntax error, and starts no Ruby.
+    pub fn check_syntax(source: &str) -> Result<()> {
+        on_large_stack(|| syntax::parse(source, |_| ()))
+    }
+
+    /// The strings in a block's text that its result may be made of.
+    pub fn literals(source: &str) -> Result<Vec<String>> {
+        on_large_stack(|| syntax::parse(source, literals::of))
     }
 
     /// The first construct outside the compiled subset, if the block runs in a worker.

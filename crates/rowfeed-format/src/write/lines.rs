@@ -101,9 +101,9 @@ impl EventLine {
         Ok(Self { time: TimeFormat::compile("%Y-%m-%dT%H:%M:%S%:z\t")?, zone, after_tag: b"\t" })
     }
 
-    pub fn write<'a>(
+    /// Writes what stands before the record.
+    pub fn start<'a>(
         &self,
-        fields: &[Field<'a>],
         meta: &dyn Metadata<'a>,
         arena: &'a Bump,
         out: &mut Vec<u8>,
@@ -121,6 +121,6 @@ impl EventLine {
         self.time.write(time, &self.zone, out);
         out.extend_from_slice(tag.as_bytes());
         out.extend_from_slice(self.after_tag);
-        super::json_line(fields, out)
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Fluentd's config files, with the pgdist plug-in.
+//! Fluentd's config files, with the pgdist and pg_logical plug-ins.
 //!
 //! Each `<source>` becomes a job, and each output plug-in that its events can reach becomes one of
 //! that job's outputs. The tag tests and filters on the way there become the output's steps.
@@ -54,7 +54,7 @@ pub fn lower(
         return Err(native::several_sources());
     }
     let jobs = inputs.into_iter().map(|input| {
-        let outputs = routes.outputs(&input)?;
+        let outputs = routes.outputs(&input, overrides.to.as_deref())?;
         overridden(Job { outputs, ..input.job }, overrides)
     });
     Ok((jobs.collect::<Result<_>>()?, notes))

@@ -145,7 +145,12 @@ impl<'a> Tags<'a> {
     /// Whether they all match the pattern, or none does. `None` if that takes a test.
     pub fn verdict(&self, pattern: &Pattern) -> Option<bool> {
         if let Some(tag) = self.only {
-            return Some(pattern.0.iter().any(|word| word.regex.is_match(tag)));
+            // An event without a tag matches nothing else, not even `*`.
+            let matches = |word: &Word| match tag {
+                "" => word.text == "**",
+                tag => word.regex.is_match(tag),
+            };
+            return Some(pattern.0.iter().any(matches));
         }
         let takes_all = pattern.0.iter().any(|word| word.text == "**");
         if self.missed.iter().any(|missed| missed.covers(pattern))

@@ -81,21 +81,25 @@ impl<'a> Routes<'a> {
         Ok(Self { labels })
     }
 
-    pub fn outputs(&self, input: &Input) -> Result<Vec<Output>> {
+    /// `to` is the database that takes the place of those that the config names.
+    pub fn outputs(&self, input: &Input, to: Option<&str>) -> Result<Vec<Output>> {
         let tags = Tags::of_source(input.tag.as_deref());
         let mut reached = Reached::default();
         self.walk(input.label, Way { tags, filters: Vec::new(), turns: Vec::new() }, &mut reached)?;
         let output = |sink: &Sink, on_the_way: Vec<Step>| {
             let steps = [input.steps.clone(), on_the_way, sink.steps.clone()].concat();
-            Output { steps: step::queries(steps), ..sink.output.clone() }
+            let unwrap = input.unwrap.clone();
+            Output { steps: step::queries(steps), unwrap, ..sink.output.clone() }
         };
         if reached.sinks.is_empty() {
             return Ok(vec![output(&Sink::null(), vec![Step::Keep("false".to_owned())])]);
         }
         let mut outputs: Vec<Output> = Vec::new();
         for (sink, ways) in &reached.sinks {
-            let is_twin = outputs.iter().any(|earlier| place(earlier) == place(&sink.output));
-            let twin = ways.first().filter(|_| is_twin).map(Way::name);
+            let is_twin = outputs.iter().any(|it| place(it, to) == place(&sink.output, to));
+            let stream = input.stream.clone().filter(|_| sink.output.table_block.is_some());
+            let way = ways.first().filter(|_| is_twin).map(Way::name);
+            let twin = stream.into_iter().chain(way).reduce(|stream, way| format!("{stream} > {way}"));
             outputs.push(Output { twin, ..output(sink, steps(ways)) });
         }
         Ok(outputs)
@@ -176,9 +180,7 @@ impl<'r> Way<'r> {
     fn name(&self) -> String {
         let turn = |(rule, store): &(&Node, usize)| {
             let pattern = rule.child(ARGUMENT).and_then(|it| it.text().ok()).unwrap_or("**");
-            // In a ledger, braces mark a template and `#` the start of this name.
-            let pattern = pattern.replace('{', "(").replace('}', ")").replace('#', "_");
-            if *store == 0 { pattern } else { format!("{pattern} store {}", store + 1) }
+            if *store == 0 { pattern.to_owned() } else { format!("{pattern} store {}", store + 1) }
         };
         self.turns.iter().map(turn).collect::<Vec<_>>().join(" > ")
     }
@@ -203,9 +205,13 @@ impl<'r> Reached<'r> {
     }
 }
 
-/// Where an output writes, as whichever user.
-fn place(output: &Output) -> (Option<&str>, Option<&str>) {
-    (output.to.as_deref().and_then(|url| url.rsplit('@').next()), output.table_block.as_deref())
+/// Where an output keeps its positions. A database goes by its name, since a host can have several.
+fn place<'a>(output: &'a Output, database: Option<&'a str>) -> Option<&'a str> {
+    let url = output.to.as_deref()?;
+    match output.table_block {
+        Some(_) => database.or(url.rsplit('/').next()),
+        None => url.rsplit('@').next(),
+    }
 }
 
 /// No filter changes a tag, so the tag is tested first, and filters see only what they must.

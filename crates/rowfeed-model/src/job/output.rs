@@ -30,6 +30,9 @@ pub struct Output {
     pub sql: Option<String>,
     /// The columns to write. If any are listed, other fields are left out.
     pub columns: Vec<Column>,
+    /// A row that has only this field stands for its value: in `table_block` and `row_block`, and
+    /// where rows are written as JSON.
+    pub unwrap: Option<String>,
     /// A Ruby block that gives the parameters of `mapping`. Without it, they are the row's fields.
     pub row_block: Option<String>,
     /// The columns to write, each with SQL that the database runs. Its parameters `$1`, `$2`… reach

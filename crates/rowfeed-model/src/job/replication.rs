@@ -15,6 +15,9 @@ pub struct ReplicationOptions {
     pub slot: Option<String>,
     /// Whether a missing slot is created. It is by default.
     pub create_slot: Option<bool>,
+    /// Whether the job may start on a slot that is there already, and for which it has stored no
+    /// position. It may by default.
+    pub reuse_slot: Option<bool>,
     /// The slot's output plugin: `pgoutput` by default, `wal2json`, or any other.
     pub plugin: Option<String>,
     /// Passed on to the plugin.

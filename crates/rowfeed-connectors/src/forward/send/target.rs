@@ -7,7 +7,7 @@ use rowfeed_model::job::Output;
 use rowfeed_model::source::{MetaKey, Metadata};
 use rowfeed_model::target::{LaneStates, Stream, StreamWriter};
 use rowfeed_model::time::Timestamp;
-use rowfeed_model::{Error, Field, Flaw, Result, Stop, Value};
+use rowfeed_model::{Error, Field, Flaw, Result, Stop, Value, convert};
 
 use super::address::Address;
 use super::client::{Client, write_entry_head};
@@ -34,12 +34,12 @@ impl Stream for Address {
         &'a self,
         row: &[Field<'a>],
         meta: &dyn Metadata<'a>,
-        _arena: &'a Bump,
+        arena: &'a Bump,
         out: &mut Vec<u8>,
     ) -> Result<(), Flaw> {
         let tag = match meta.get(MetaKey::Tag) {
+            Value::Null | Value::Text("") => DEFAULT_TAG,
             Value::Text(tag) | Value::Untyped(tag, _) => tag,
-            Value::Null => DEFAULT_TAG,
             _ => return Err(Flaw::new("the tag is not text")),
         };
         let time = match meta.get(MetaKey::Time) {
@@ -48,7 +48,12 @@ impl Stream for Address {
         };
         Pack(out).str(tag);
         write_entry_head(time, out)?;
-        msgpack_map(row, out)
+        // Unless it is set up for them, Fluentd fails on a chunk that holds a msgpack timestamp.
+        let portable = arena.alloc_slice_copy(row);
+        for field in portable.iter_mut().filter(|it| matches!(it.value, Value::Instant(_))) {
+            field.value = Value::Text(convert::text(field.value, arena)?);
+        }
+        msgpack_map(portable, out)
     }
 
     fn open(&self, stop: &Stop) -> Result<Box<dyn StreamWriter>> {

@@ -37,7 +37,7 @@ pub fn forward(plugin: &mut Plugin, notes: &mut Vec<String>) -> Result<Input<'st
     let known = given.map(|tag| format!("{}{tag}", prefix.as_deref().unwrap_or_default()));
     let tag = known.as_deref().map(sql::text).or(prefix.map(prefixed));
     let steps = vec![Step::Change(Change { tag, ..Change::default() })];
-    Ok(Input { job, steps, tag: known.filter(|tag| !has_reference(tag)), label: None })
+    Ok(Input { job, steps, tag: known.filter(|tag| !has_reference(tag)), ..Input::default() })
 }
 
 pub fn http(plugin: &mut Plugin, notes: &mut Vec<String>) -> Result<Input<'static>> {

@@ -2,6 +2,7 @@
 
 mod listen;
 mod parser;
+mod pg_logical;
 mod tail;
 
 use rowfeed_model::Result;
@@ -19,6 +20,10 @@ pub struct Input<'a> {
     pub steps: Vec<Step>,
     /// The tag of every event, if that is known.
     pub tag: Option<String>,
+    /// The field that is the whole record, for a source whose records are no maps.
+    pub unwrap: Option<String>,
+    /// What tells it from another source that reads the same files: a tail's tag, as written.
+    pub stream: Option<String>,
     pub label: Option<&'a Node>,
 }
 
@@ -38,7 +43,8 @@ pub fn lower<'a>(node: &'a Node, notes: &mut Vec<String>) -> Result<Input<'a>> {
         "forward" => listen::forward(&mut plugin, notes)?,
         "http" => listen::http(&mut plugin, notes)?,
         "tail" => tail::lower(&mut plugin, notes)?,
-        _ => return Err(unsupported(kind, "source", "forward, http and tail")),
+        "pg_logical" => pg_logical::lower(&mut plugin)?,
+        _ => return Err(unsupported(kind, "source", "forward, http, tail and pg_logical")),
     };
     plugin.finish()?;
     Ok(Input { label, ..input })

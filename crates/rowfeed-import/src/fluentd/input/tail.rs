@@ -55,8 +55,9 @@ pub fn lower(plugin: &mut Plugin, notes: &mut Vec<String>) -> Result<Input<'stat
     };
     let set = Vec::from_iter(plugin.string("path_key")?.map(|key| (key, PATH.to_owned())));
     steps.push(Step::Change(Change { tag: Some(value), set, ..event }));
+    let stream = Some(tag.clone());
     let tag = Some(tag).filter(|tag| !tag.contains('*') && !has_reference(tag));
-    Ok(Input { job, steps, tag, label: None })
+    Ok(Input { job, steps, tag, stream, ..Input::default() })
 }
 
 fn paths(node: &Node) -> Result<Vec<String>> {
