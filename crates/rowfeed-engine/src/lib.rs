@@ -3,13 +3,15 @@
 //! - `shape` turns a chunk into encoded rows. It does no I/O, and runs on any core.
 //! - `store` is everything that happens in a database.
 //! - `run` joins the two with threads, and decides when to commit and when to start over.
-//! - `export` mirrors tables to files.
+//! - `mirror` applies another database's changes, in place of `shape`.
+//! - `export` appends tables' new rows to files.
 //! - `inspect` rehearses a job without writing, and `kept` works on what jobs have stored.
 
 mod counts;
 mod export;
 mod inspect;
 mod kept;
+mod mirror;
 mod pipeline;
 mod run;
 mod shape;
@@ -18,6 +20,7 @@ mod store;
 pub use counts::Counts;
 pub use inspect::{Rehearsal, RehearsedTable, Sample};
 pub use kept::{Amendments, Kept, LanePosition, Selection};
+pub use mirror::{MIRROR_ACCOUNT, stored_value, target_name};
 pub use pipeline::{OpenTarget, Pipeline};
 pub use run::{Event, Observer, Outcome, OutputSummary};
 pub use store::ledger::Reject;

@@ -7,6 +7,7 @@ use rowfeed_model::time::{Timestamp, Zone};
 use rowfeed_model::{Error, Result, Type};
 
 use crate::export::Exporter;
+use crate::mirror::Mirror;
 use crate::shape::{Declared, Mapping, Routes, TablePattern, Transform};
 
 /// Gives what an output's URL names. The engine knows no target by name.
@@ -37,6 +38,8 @@ pub(crate) struct Outlet {
 
 pub(crate) enum Destination {
     Tables(Box<Tables>),
+    /// The source's own tables, in the pipeline's only target.
+    Mirror,
     Stream(Box<dyn Stream>),
 }
 
@@ -58,19 +61,30 @@ impl Pipeline {
             let is_plain = spec.sql.is_none() && spec.steps.is_empty() && spec.columns.is_empty();
             let listed = if is_plain { job.fields.clone() } else { spec.columns.clone() };
             let endpoint = open(spec, &job)?;
+            check_mirror(spec, &job)?;
             check(spec, &listed, matches!(endpoint, Endpoint::Database(_)))?;
             outlets.push(Outlet {
                 transform: Transform::compile(spec, &zone)?,
                 mapping: Mapping::compile(spec)?,
                 listed,
                 destination: destination(endpoint, spec, &zone, &mut targets)?,
-                exporter: spec.export.as_ref().map(Exporter::compile).transpose()?,
+                exporter: (spec.export.as_ref().map(|it| Exporter::compile(it, spec.strict)))
+                    .transpose()?,
                 spec: spec.clone(),
                 zone: zone.clone(),
                 overwrites: true,
             });
         }
         Ok(Self { job, fields, outlets, targets, started: Timestamp::now() })
+    }
+
+    /// A mirror is its job's only output.
+    pub(crate) fn mirror(&self) -> Option<Mirror<'_>> {
+        self.is_mirror().then(|| Mirror::new(&self.job, &self.outlets[0]))
+    }
+
+    pub(crate) fn is_mirror(&self) -> bool {
+        matches!(&self.outlets[..], [Outlet { destination: Destination::Mirror, .. }])
     }
 
     pub(crate) fn replaces(&self) -> bool {
@@ -82,7 +96,7 @@ impl Outlet {
     pub fn tables(&self) -> Option<&Tables> {
         match &self.destination {
             Destination::Tables(tables) => Some(tables),
-            Destination::Stream(_) => None,
+            Destination::Mirror | Destination::Stream(_) => None,
         }
     }
 
@@ -120,6 +134,14 @@ fn destination(
         Endpoint::Database(database) => database,
         Endpoint::Stream(stream) => return Ok(Destination::Stream(stream)),
     };
+    let target =
+        targets.iter().position(|it| it.label() == database.label()).unwrap_or_else(|| {
+            targets.push(database);
+            targets.len() - 1
+        });
+    if spec.mode == Mode::Mirror {
+        return Ok(Destination::Mirror);
+    }
     let pattern = match (&spec.table_block, &spec.table) {
         (Some(block), _) => TablePattern::of_block(block, spec)?,
         (None, Some(table)) => TablePattern::compile(table, zone)?,
@@ -130,12 +152,24 @@ fn destination(
             .remedy("name it with --table"));
         }
     };
-    let target =
-        targets.iter().position(|it| it.label() == database.label()).unwrap_or_else(|| {
-            targets.push(database);
-            targets.len() - 1
-        });
     Ok(Destination::Tables(Box::new(Tables { target, pattern, routes: Routes::default() })))
+}
+
+fn check_mirror(spec: &job::Output, job: &Job) -> Result<()> {
+    let job::Output { to, schema, rowfeed_schema, .. } = spec.clone();
+    let (mode, strict) = (Mode::Mirror, spec.strict);
+    let plain = job::Output { to, schema, rowfeed_schema, mode, strict, ..Default::default() };
+    let (mistake, remedy) = match spec.mode {
+        Mode::Mirror if job.outputs.len() > 1 => {
+            ("a mirror must be its job's only output", "give each other output a job of its own")
+        }
+        Mode::Mirror if *spec != plain || !job.fields.is_empty() => (
+            "a mirror keeps its source's tables as they are, and takes no table, query, key or columns",
+            "drop them, or load the changes as records with another mode",
+        ),
+        _ => return Ok(()),
+    };
+    Err(Error::usage(mistake).remedy(remedy))
 }
 
 fn check(spec: &job::Output, listed: &[job::Column], is_database: bool) -> Result<()> {

@@ -28,9 +28,10 @@ pub struct Wire {
     pub cast: String,
 }
 
-const REVISION: &str = "
-    SELECT string_agg(concat_ws(':', attrelid, attnum, xmin), ',' ORDER BY attnum)
-    FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0";
+const REVISIONS: &str = "
+    SELECT (SELECT string_agg(concat_ws(':', attrelid, attnum, xmin), ',' ORDER BY attnum)
+            FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass(name) AND attnum > 0)
+    FROM json_array_elements_text($1::json) AS names (name)";
 
 /// What `describe.sql` gives.
 #[derive(Deserialize)]
@@ -62,7 +63,7 @@ struct Attribute {
 }
 
 #[derive(Deserialize)]
-struct BaseType {
+pub struct BaseType {
     oid: u32,
     array_oid: u32,
     /// Qualified and without a length, since an explicit cast to `varchar(5)` would cut. A time's
@@ -112,14 +113,19 @@ pub fn tables_named(client: &mut Client, name: &str) -> Result<Vec<TableName>> {
         .collect())
 }
 
-pub fn revision(client: &mut Client, name: &TableName) -> Result<String> {
-    let reply = client.query(REVISION, &[Param::Text(&PostgresDialect.table(name))]);
-    Ok(reply.map_err(classify_hold)?.rows.into_iter().flatten().flatten().collect())
+pub fn revisions<'a>(
+    client: &mut Client,
+    names: impl Iterator<Item = &'a TableName>,
+) -> Result<Vec<String>> {
+    let names = serde_json::Value::from_iter(names.map(|name| PostgresDialect.table(name)));
+    let reply = client.query(REVISIONS, &[Param::Text(&names.to_string())]);
+    let rows = reply.map_err(classify_hold)?.rows.into_iter();
+    Ok(rows.flatten().map(Option::unwrap_or_default).collect())
 }
 
 pub fn describe(client: &mut Client, name: &TableName) -> Result<Option<(Table, Storage)>> {
     // Read first, so that a change in between makes the description look stale, never fresh.
-    let revision = revision(client, name)?;
+    let revision = revisions(client, [name].into_iter())?.concat();
     let Some(json) = one_text(client, include_str!("describe.sql"), &PostgresDialect.table(name))?
     else {
         return Ok(None);
@@ -127,7 +133,7 @@ pub fn describe(client: &mut Client, name: &TableName) -> Result<Option<(Table, 
     let described: Described = serde_json::from_str(&json)
         .map_err(|error| Error::fatal(format!("cannot read the catalog for {name}: {error}")))?;
     if !matches!(described.kind.as_str(), "r" | "p" | "v") {
-        return Err(Error::fatal(format!("{name} is neither a table nor a view of this database"))
+        return Err(Error::usage(format!("{name} is neither a table nor a view of this database"))
             .remedy("name another with --table"));
     }
 
@@ -203,7 +209,7 @@ fn wire(base: &BaseType) -> Wire {
     }
 }
 
-fn column_type(types: &[BaseType]) -> Type {
+pub fn column_type(types: &[BaseType]) -> Type {
     let base = match types {
         [base] => base,
         [] => return Type::Other,

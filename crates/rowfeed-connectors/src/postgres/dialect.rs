@@ -116,6 +116,56 @@ impl Dialect for PostgresDialect {
         )
     }
 
+    fn find_counter(&self) -> Option<&'static str> {
+        Some(
+            "SELECT pg_relation_filenode(counter), CASE WHEN \
+             has_sequence_privilege(counter, 'USAGE, SELECT') THEN pg_sequence_last_value(counter) END \
+             FROM CAST(pg_get_serial_sequence($1, $2) AS regclass) AS counter",
+        )
+    }
+
+    fn dry_run(&self) -> Option<&'static str> {
+        Some("EXPLAIN (COSTS OFF)")
+    }
+
+    /// A cast to `varchar(5)` would cut what an assignment refuses.
+    fn assigned(&self, expression: &str, Column { sql_type, .. }: &Column) -> Option<String> {
+        let has_length = sql_type.starts_with("character") && sql_type.ends_with(')');
+        Some(format!("CAST({expression} AS {})", if has_length { "text" } else { sql_type }))
+    }
+
+    fn mirror_settings(&self) -> &'static str {
+        "SET CONSTRAINTS ALL DEFERRED; SET LOCAL IntervalStyle = postgres; \
+         SET LOCAL xmloption = content; SET LOCAL lc_monetary = 'C'; \
+         SET LOCAL standard_conforming_strings = on"
+    }
+
+    fn add_constraint(&self, table: &TableName, constraint: &str) -> Option<String> {
+        Some(format!("ALTER TABLE {} ADD {constraint}", self.table(table)))
+    }
+
+    fn add_filled_column(
+        &self,
+        add: &str,
+        table: &TableName,
+        column: &str,
+        text: &str,
+    ) -> Option<Vec<String>> {
+        Some(vec![
+            format!("{add} DEFAULT E'{}'", text.replace('\\', r"\\").replace('\'', "''")),
+            format!("ALTER TABLE {} ALTER {} DROP DEFAULT", self.table(table), self.quote(column)),
+        ])
+    }
+
+    fn row_id(&self) -> &'static [&'static str] {
+        &["tableoid", "ctid"]
+    }
+
+    /// As text, `json` has equality too, `1.0` is not `1.00`, and the rows can be hashed.
+    fn identical(&self, left: &str, right: &str) -> String {
+        format!(r#"ROW({left})::text COLLATE "C" = ROW({right})::text COLLATE "C""#)
+    }
+
     fn text_encoder(&self) -> Encode {
         super::cell::text
     }

@@ -8,11 +8,13 @@ mod cell;
 pub mod client;
 mod dialect;
 mod errors;
+mod types;
 mod write;
 
 use std::collections::HashMap;
 use std::ops::Range;
 
+use rowfeed_model::change::SourceTable;
 use rowfeed_model::target::{
     Access, Column, Connection, Dialect, Reply, Stage, Table, TableName, Target, row,
 };
@@ -95,18 +97,21 @@ impl Connection for Session {
         }))
     }
 
-    fn hold(&mut self, table: &Table, zone: &Zone) -> Result<bool> {
-        let name = PostgresDialect.table(&table.name);
-        let Storage { may_lock, reads_zone, .. } = *self.writer(table)?.storage;
-        if may_lock {
-            self.client.defer(&format!("LOCK TABLE ONLY {name} IN ROW EXCLUSIVE MODE"));
+    fn hold(&mut self, tables: &[&Table], zone: &Zone) -> Result<bool> {
+        for table in tables {
+            let name = PostgresDialect.table(&table.name);
+            let Storage { may_lock, reads_zone, .. } = *self.writer(table)?.storage;
+            if may_lock {
+                self.client.defer(&format!("LOCK TABLE ONLY {name} IN ROW EXCLUSIVE MODE"));
+            }
+            if reads_zone {
+                let hours = f64::from(zone.offset(Timestamp::now())) / 3600.0;
+                let zone = zone.name().map_or(hours.to_string(), |name| format!("'{name}'"));
+                self.client.defer(&format!("SET LOCAL TIME ZONE {zone}"));
+            }
         }
-        if reads_zone {
-            let hours = f64::from(zone.offset(Timestamp::now())) / 3600.0;
-            let zone = zone.name().map_or(hours.to_string(), |name| format!("'{name}'"));
-            self.client.defer(&format!("SET LOCAL TIME ZONE {zone}"));
-        }
-        Ok(catalog::revision(&mut self.client, &table.name)? == table.revision)
+        let revisions = catalog::revisions(&mut self.client, tables.iter().map(|it| &it.name))?;
+        Ok(revisions.iter().eq(tables.iter().map(|table| &table.revision)))
     }
 
     fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
@@ -122,7 +127,7 @@ impl Connection for Session {
         self.client.finish_copies().map(drop).map_err(classify)
     }
 
-    fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<()> {
+    fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<Vec<Option<String>>> {
         let executed = self.client.execute_each(sql, rows.iter().map(|it| row::cells(it)));
         executed.map_err(|(done, error)| classify(error).at_row(done))
     }
@@ -138,6 +143,22 @@ impl Connection for Session {
 
     fn widen(&mut self, table: &Table, column: &Column, to: &Type) -> Result<()> {
         self.client.batch(&dialect::widen(table, column, to)).map_err(classify_widening)
+    }
+
+    fn create_types(&mut self, table: &SourceTable) -> Result<Vec<String>> {
+        types::create_missing(&mut self.client, table)
+    }
+
+    /// Some hosts withhold the function, and a call that fails would end the transaction.
+    fn lane(&mut self) -> Result<Option<String>> {
+        let may =
+            "SELECT 1 WHERE has_function_privilege('pg_catalog.pg_control_system()', 'EXECUTE')";
+        if self.query(may, &[])?.rows.is_empty() {
+            return Ok(None);
+        }
+        let sql = "SELECT format('postgres:%s/%s', system_identifier, current_database()) \
+                   FROM pg_catalog.pg_control_system()";
+        Ok(self.query(sql, &[])?.rows.into_iter().flatten().flatten().next())
     }
 
     fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>> {

@@ -25,6 +25,11 @@ pub fn tables_named(db: &Connection, name: &str) -> Result<Vec<TableName>> {
     list(db, &sql, name, |row| Ok(TableName { schema: None, name: row.get(0)? }))
 }
 
+pub fn is_index(db: &Connection, name: &TableName) -> Result<bool> {
+    let sql = "SELECT 1 FROM sqlite_schema WHERE type = 'index' AND name = ?1 COLLATE NOCASE";
+    db.prepare_cached(sql)?.exists([&name.name])
+}
+
 /// The table's CREATE statement.
 pub fn definition(db: &Connection, table: &TableName) -> Result<Option<String>> {
     let mut statement = db.prepare_cached(&format!("SELECT sql {NAMED}"))?;

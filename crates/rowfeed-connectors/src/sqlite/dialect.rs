@@ -1,6 +1,6 @@
 //! SQLite's SQL, and what its declared types mean.
 
-use rowfeed_model::target::{Dialect, Encode, Table, TableName};
+use rowfeed_model::target::{Column, Dialect, Encode, Table, TableName};
 use rowfeed_model::{Digits, Type};
 
 pub const DECIMAL: Type = Type::Decimal(Digits::Binary { scale: None });
@@ -64,6 +64,27 @@ impl Dialect for SqliteDialect {
 
     fn find_schema(&self) -> Option<&'static str> {
         None
+    }
+
+    fn mirror_settings(&self) -> &'static str {
+        "PRAGMA defer_foreign_keys = ON"
+    }
+
+    fn row_id(&self) -> &'static [&'static str] {
+        &["_rowid_"]
+    }
+
+    fn identical(&self, left: &str, right: &str) -> String {
+        format!("({left}) IS ({right})")
+    }
+
+    fn show_cell(&self, cell: &[u8]) -> String {
+        super::as_text(super::cell::read(Some(cell))).unwrap_or_default()
+    }
+
+    fn assigned(&self, expression: &str, column: &Column) -> Option<String> {
+        let keeps_text = matches!(&*column.sql_type.to_uppercase(), "" | "ANY" | "BLOB");
+        (!keeps_text).then(|| format!("({expression})"))
     }
 
     fn text_encoder(&self) -> Encode {

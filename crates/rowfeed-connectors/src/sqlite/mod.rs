@@ -131,12 +131,18 @@ impl Connection for Session {
     }
 
     fn describe(&mut self, name: &TableName) -> Result<Option<Table>> {
-        catalog::describe(&self.db, name).map_err(classify)
+        let table = catalog::describe(&self.db, name).map_err(classify)?;
+        if table.is_none() && catalog::is_index(&self.db, name).map_err(classify)? {
+            return Err(Error::usage(format!("{name} is an index, not a table")));
+        }
+        Ok(table)
     }
 
-    fn hold(&mut self, table: &Table, _: &Zone) -> Result<bool> {
-        let definition = catalog::definition(&self.db, &table.name).map_err(classify)?;
-        Ok(definition.as_ref() == Some(&table.revision))
+    fn hold(&mut self, tables: &[&Table], _: &Zone) -> Result<bool> {
+        tables.iter().try_fold(true, |are_same, table| {
+            let definition = catalog::definition(&self.db, &table.name).map_err(classify)?;
+            Ok(are_same && definition.as_ref() == Some(&table.revision))
+        })
     }
 
     fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
@@ -147,7 +153,8 @@ impl Connection for Session {
         self.insert_rows(&aborting(table, head), columns.len(), rows)
     }
 
-    fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<()> {
+    fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<Vec<Option<String>>> {
+        let mut selected = Vec::new();
         let mut statement = self.db.prepare_cached(sql).map_err(classify)?;
         // To SQLite, `$2` is a name, whose place is that of its first use.
         let place = |number| statement.parameter_index(&format!("${number}")).ok().flatten();
@@ -159,9 +166,11 @@ impl Connection for Session {
                     place.map(|place| statement.raw_bind_parameter(place, cell::read(cell)));
                 bound.transpose().map_err(classify)?;
             }
-            statement.raw_execute().map_err(|error| classify_write(error).at_row(index))?;
+            for value in statement.raw_query().mapped(|row| row.get_ref(0).map(as_text)) {
+                selected.push(value.map_err(|error| classify_write(error).at_row(index))?);
+            }
         }
-        Ok(())
+        Ok(selected)
     }
 
     fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply> {

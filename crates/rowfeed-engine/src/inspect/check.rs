@@ -47,11 +47,17 @@ impl Pipeline {
         findings: &mut Vec<Finding>,
     ) -> Result<()> {
         let mut sinks = Sinks::connect(self, Access::Existing, stop)?;
+        if let Some(mirror) = self.mirror() {
+            return super::mirror::check(&mut sinks.databases[0], mirror, sample, findings);
+        }
         let (mut ledgers, mut failed) = (BTreeSet::new(), BTreeSet::new());
         for output in 0..self.outlets.len() {
             let Some((db, loader)) = sinks.of(output) else { continue };
             if ledgers.insert((loader.target, loader.router.ledger_schema().map(str::to_owned))) {
-                findings.push(trial(db, &loader.router, "keep positions and rejects", try_ledger)?);
+                findings.push(trial(db, "keep positions and rejects", |db| {
+                    try_schema(db, &loader.router)?;
+                    try_ledger(db, loader.router.ledger_schema())
+                })?);
             }
             if let Some(name) = loader.router.only_table()
                 && let Err(error) = loader.look_up(db, name)
@@ -74,8 +80,10 @@ impl Pipeline {
                     table.table.name
                 );
                 let outlet = loader.router.outlet;
-                findings
-                    .push(trial(db, &loader.router, &what, |db, _| try_table(db, outlet, table))?);
+                findings.push(trial(db, &what, |db| {
+                    try_schema(db, &loader.router)?;
+                    try_table(db, outlet, table)
+                })?);
                 findings.extend(unfilled(outlet, table).map(Finding::Problem));
             }
             findings.extend(rehearsal.notes.iter().cloned().map(Finding::Note));
@@ -87,8 +95,9 @@ impl Pipeline {
     /// A field that a query reads and no record has would silently be NULL. Where a header or the
     /// job lists the fields, that is a mistake. Elsewhere it may be rare, and gets a note.
     pub fn check_inputs(&self, chunks: &[Chunk]) -> Result<Vec<String>> {
-        let queries: Vec<_> =
-            self.outlets.iter().filter_map(|it| it.transform.queries().next()).collect();
+        // Steps are written by importers, and may rightly read what no record has.
+        let direct = self.outlets.iter().filter(|it| it.spec.steps.is_empty());
+        let queries: Vec<_> = direct.filter_map(|it| it.transform.queries().next()).collect();
         let Some(first) =
             chunks.first().filter(|_| queries.iter().any(|it| !it.inputs().is_empty()))
         else {
@@ -125,15 +134,13 @@ fn judge_block((purpose, block): (&str, &Block)) -> Finding {
     })
 }
 
-fn trial(
+pub(super) fn trial(
     db: &mut Database,
-    router: &Router<'_>,
     what: &str,
-    statements: impl FnOnce(&mut Database, &Router<'_>) -> Result<()>,
+    statements: impl FnOnce(&mut Database) -> Result<()>,
 ) -> Result<Finding> {
     db.begin()?;
-    let schema = router.create_schema(db)?;
-    let result = schema.map_or(Ok(0), |it| db.execute(&it)).and_then(|_| statements(db, router));
+    let result = statements(db);
     db.roll_back()?;
     Ok(match result {
         Ok(()) => Finding::Fine(format!("may {what}")),
@@ -141,10 +148,13 @@ fn trial(
     })
 }
 
-fn try_ledger(db: &mut Database, router: &Router<'_>) -> Result<()> {
-    let ledger = Ledger::open(db, router.ledger_schema())?;
-    let all = [Right::Insert, Right::Read, Right::Update, Right::Delete];
-    ledger.tables().into_iter().try_for_each(|table| try_rights(db, table, None, &all))
+fn try_schema(db: &mut Database, router: &Router<'_>) -> Result<()> {
+    router.create_schema(db)?.map_or(Ok(()), |statement| db.execute(&statement).map(drop))
+}
+
+pub(super) fn try_ledger(db: &mut Database, schema: Option<&str>) -> Result<()> {
+    let ledger = Ledger::open(db, schema)?;
+    ledger.tables().into_iter().try_for_each(|table| try_rights(db, table, None, &ALL_RIGHTS))
 }
 
 fn try_table(db: &mut Database, outlet: &Outlet, rehearsed: &RehearsedTable) -> Result<()> {
@@ -158,7 +168,7 @@ fn try_table(db: &mut Database, outlet: &Outlet, rehearsed: &RehearsedTable) -> 
     let rights: &[Right] = match outlet.spec.mode {
         Mode::Append => &[Right::Insert],
         Mode::Dedupe => &[Right::Insert, Right::Read],
-        Mode::Mirror => &[Right::Insert, Right::Read, Right::Update, Right::Delete],
+        Mode::Mirror => &ALL_RIGHTS,
         Mode::Upsert => &[Right::Insert, Right::Read, Right::Update],
         Mode::Replace => &[Right::Insert, Right::Delete],
     };
@@ -183,7 +193,10 @@ fn unfilled<'a>(
     })
 }
 
-enum Right {
+pub(super) const ALL_RIGHTS: [Right; 4] =
+    [Right::Insert, Right::Read, Right::Update, Right::Delete];
+
+pub(super) enum Right {
     Insert,
     Read,
     Update,
@@ -191,7 +204,7 @@ enum Right {
 }
 
 /// `filled` is a column that the job writes, since a role may have rights on single columns.
-fn try_rights(
+pub(super) fn try_rights(
     db: &mut Database,
     table: &Table,
     filled: Option<usize>,

@@ -1,6 +1,7 @@
 //! Tries a job on the start of its input, and writes nothing.
 
 mod check;
+mod mirror;
 mod rehearse;
 mod sample;
 

@@ -46,6 +46,10 @@ impl Pipeline {
         stop: &Stop,
     ) -> Result<Vec<Rehearsal>> {
         let mut sinks = Sinks::connect(self, Access::Existing, stop)?;
+        if let Some(mirror) = self.mirror() {
+            let db = &mut sinks.databases[0];
+            return Ok(vec![super::mirror::rehearse(db, mirror, sample, max_rows)?]);
+        }
         self.rehearse_in(&mut sinks, sample, max_rows)
     }
 

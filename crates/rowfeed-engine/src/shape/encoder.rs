@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bumpalo::Bump;
 use foldhash::HashMap;
 use rowfeed_expr::Record;
-use rowfeed_model::target::row;
+use rowfeed_model::target::{TableName, row};
 use rowfeed_model::{Field, Flaw, Type, Value, json};
 
 use super::needs::Needs;
@@ -77,6 +77,12 @@ impl Encoded {
                 self.shapes.get(row.shape),
             )
         })
+    }
+
+    /// The tables that its rows may have gone to.
+    pub fn tables(&self) -> impl Iterator<Item = &TableName> {
+        let plans = self.visits.iter().flat_map(|visit| &visit.route);
+        plans.filter(|plan| plan.exists).map(|plan| &plan.table.name)
     }
 
     pub fn weight(&self) -> usize {
@@ -206,6 +212,7 @@ impl<'a> Encoder<'a> {
                 json::write_object(row, out).map(|()| 0)?
             }
             Destination::Stream(to) => to.encode(row, record.meta, self.arena, out).map(|()| 0)?,
+            Destination::Mirror => return Err(Flaw::of_job("a mirror takes changes, not records")),
             Destination::Tables(tables) => {
                 let visit = if tables.pattern.is_fixed() && !self.out.visits.is_empty() {
                     0

@@ -71,6 +71,10 @@ impl Piece {
 
     /// Encodes the records by the routes as they now stand.
     pub fn encode(&mut self, pipeline: &Pipeline, lookup: Lookup<'_>) -> Result<()> {
+        // Its changes are read as they are applied.
+        if pipeline.is_mirror() {
+            return Ok(());
+        }
         let (chunk, arena) = (&self.chunk, Bump::new());
         let mut encoders: Vec<_> = pipeline
             .outlets

@@ -87,8 +87,13 @@ impl Database {
 
     /// Does some writes, or none of them if the database refuses a row.
     pub fn attempt<T>(&mut self, writes: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.try_out(|db| writes(db).and_then(|done| db.connection.check_deferred().map(|()| done)))
+    }
+
+    /// The same, but a check that waits for the commit is left to wait.
+    pub fn try_out<T>(&mut self, writes: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.connection.send("SAVEPOINT attempt")?;
-        let result = writes(self).and_then(|done| self.connection.check_deferred().map(|()| done));
+        let result = writes(self);
         match &result {
             Ok(_) => self.connection.send("RELEASE SAVEPOINT attempt")?,
             Err(Error { kind: ErrorKind::Row { .. }, .. }) => {
@@ -113,13 +118,29 @@ impl Database {
     pub fn hold(&mut self, name: &TableName, zone: &Zone) -> Result<Option<Arc<Table>>> {
         self.begin()?;
         while let Some(table) = self.table(name)? {
-            if self.held.contains(name) || self.connection.hold(&table, zone)? {
+            if self.held.contains(name) || self.connection.hold(&[&table], zone)? {
                 self.held.insert(name.clone());
                 return Ok(Some(table));
             }
             self.forget(name);
         }
         Ok(None)
+    }
+
+    /// Spares each table that is still as it was last seen the round trip of [`hold`](Self::hold).
+    pub fn hold_together<'n>(
+        &mut self,
+        names: impl Iterator<Item = &'n TableName>,
+        zone: &Zone,
+    ) -> Result<()> {
+        self.begin()?;
+        let loose = names.filter(|name| !self.held.contains(name));
+        let tables: Vec<&Table> =
+            loose.filter_map(|name| Some(&**self.tables.get(name)?)).collect();
+        if tables.len() > 1 && self.connection.hold(&tables, zone)? {
+            self.held.extend(tables.iter().map(|table| table.name.clone()));
+        }
+        Ok(())
     }
 
     /// Has the table described anew when it is next asked for.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Encode, TableName};
+use super::{Column, Encode, TableName};
 use crate::Type;
 
 pub trait Dialect: Sync {
@@ -58,6 +58,54 @@ pub trait Dialect: Sync {
     /// `None` where writers take turns, so that rows commit in the order of their numbers.
     fn find_writers(&self) -> Option<&'static str> {
         None
+    }
+
+    /// A query about the counter that numbers a column, with the parameters of
+    /// [`find_writers`](Self::find_writers). It gives a text that changes when the counter is
+    /// restarted or made anew, and its last value.
+    fn find_counter(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What stands before an INSERT so that its parameters are parsed and nothing is written.
+    /// `None` where a write that fails gives its serial values back.
+    fn dry_run(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The value that `column` would get from an expression. `None` if the column would not read
+    /// that value back from its text.
+    fn assigned(&self, expression: &str, column: &Column) -> Option<String>;
+
+    /// Sets a mirror's transaction up: constraints wait, and text is read as its source wrote it.
+    fn mirror_settings(&self) -> &'static str;
+
+    /// Adds a constraint to a table. `None` where it must be part of the table's definition.
+    fn add_constraint(&self, _table: &TableName, _constraint: &str) -> Option<String> {
+        None
+    }
+
+    /// The statements that run `add` so that the rows which are there get `text` in the new
+    /// column. `None` where that takes an update.
+    fn add_filled_column(
+        &self,
+        _add: &str,
+        _table: &TableName,
+        _column: &str,
+        _text: &str,
+    ) -> Option<Vec<String>> {
+        None
+    }
+
+    /// The system columns that tell a row from an equal one.
+    fn row_id(&self) -> &'static [&'static str];
+
+    /// A condition that two lists of values are the same, NULLs included.
+    fn identical(&self, left: &str, right: &str) -> String;
+
+    /// A cell of a table that has `as_text` set, for people to read.
+    fn show_cell(&self, cell: &[u8]) -> String {
+        String::from_utf8_lossy(cell).into_owned()
     }
 
     /// Writes text as a cell of a table that has `as_text` set.

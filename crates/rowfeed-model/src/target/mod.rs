@@ -10,6 +10,7 @@ pub use dialect::Dialect;
 pub use stream::{LaneStates, Stream, StreamWriter};
 pub use table::{Absent, Column, Encode, Table, TableName, Takes, as_text};
 
+use crate::change::SourceTable;
 use crate::time::Zone;
 use crate::{Result, Stop, Type};
 
@@ -50,10 +51,10 @@ pub trait Connection: Send {
 
     fn describe(&mut self, name: &TableName) -> Result<Option<Table>>;
 
-    /// Keeps others from altering the table until the transaction ends, and says whether it is
-    /// still as described. Rows encoded for another shape of it could be misread.
-    /// Times that the database parses for it are read in `zone`.
-    fn hold(&mut self, table: &Table, zone: &Zone) -> Result<bool>;
+    /// Keeps others from altering the tables until the transaction ends, and says whether all are
+    /// still as described. Rows encoded for another shape could be misread.
+    /// Times that the database parses for them are read in `zone`.
+    fn hold(&mut self, tables: &[&Table], zone: &Zone) -> Result<bool>;
 
     /// Appends rows whose cells are these columns, by the fastest path there is.
     fn insert(&mut self, table: &Table, columns: &[usize], rows: &[&[u8]]) -> Result<()>;
@@ -65,7 +66,8 @@ pub trait Connection: Send {
     }
 
     /// Runs `sql` once for each row, whose cells are its parameters `$1`, `$2`…
-    fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<()>;
+    /// Gives the values that it selects, as text.
+    fn execute_each(&mut self, sql: &str, rows: &[&[u8]]) -> Result<Vec<Option<String>>>;
 
     /// Runs `sql`, in which [`STAGE`] is a relation that holds the rows.
     fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply>;
@@ -76,6 +78,16 @@ pub trait Connection: Send {
     /// Widens a column of a table that rowfeed created, keeping its values. It fails as a row's
     /// error if something that was built on the column prevents it.
     fn widen(&mut self, table: &Table, column: &Column, to: &Type) -> Result<()>;
+
+    /// The statements that create the types which it lacks for a table from a database of its kind.
+    fn create_types(&mut self, _table: &SourceTable) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// The lane that this database's own changes would have, if they can be followed.
+    fn lane(&mut self) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// The statements that create a table like another.
     fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>>;

@@ -56,3 +56,12 @@ pub fn cells(row: &[u8]) -> impl Iterator<Item = Cell<'_>> {
         Some(length.map(|_| bytes))
     })
 }
+
+/// The rows that lie end to end in `bytes`.
+pub fn split(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let own = cells(bytes).take(u16::from_be_bytes(*bytes.first_chunk()?).into());
+        let size: usize = own.map(|cell| NULL.len() + cell.map_or(0, <[u8]>::len)).sum();
+        bytes.split_off(..2 + size)
+    })
+}

@@ -1,5 +1,7 @@
 //! The commit sequence: an output's rows, rejects and positions are committed together.
 
+mod account_book;
+mod mirror_book;
 mod open;
 mod stream_book;
 mod table_book;
@@ -8,14 +10,18 @@ use foldhash::{HashMap, HashSet};
 use rowfeed_model::source::{Extent, History, Position, Report, Stretch};
 use rowfeed_model::{Error, Result};
 
+use super::lanes::Lanes;
 use super::queue::Shared;
 use super::track::Track;
 use super::{Event, Run};
 use crate::Counts;
+use crate::mirror::refused;
 use crate::shape::Piece;
 use crate::store::ledger::LaneState;
 use crate::store::loader::Loader;
 use crate::store::{Database, Sinks};
+use account_book::AccountBook;
+use mirror_book::MirrorBook;
 use stream_book::StreamBook;
 use table_book::TableBook;
 
@@ -24,7 +30,7 @@ pub struct Writer<'a> {
     pub sinks: Sinks<'a>,
     /// One for each output, like `books`.
     tracks: &'a mut [Track],
-    books: Vec<Book>,
+    books: Vec<Book<'a>>,
     /// For each output, how its lanes stood when the attempt began.
     stored: Vec<HashMap<String, LaneState>>,
     /// The lanes that have been claimed or written since the last commit.
@@ -36,9 +42,20 @@ pub struct Writer<'a> {
 }
 
 /// Where an output's positions and rejects are kept.
-enum Book {
+enum Book<'a> {
     Table(TableBook),
+    Mirror(Box<MirrorBook<'a>>),
     Stream(StreamBook),
+}
+
+impl Book<'_> {
+    fn account(&self) -> Option<&AccountBook> {
+        match self {
+            Self::Table(book) => Some(&book.own),
+            Self::Mirror(book) => Some(&book.own),
+            Self::Stream(_) => None,
+        }
+    }
 }
 
 impl Writer<'_> {
@@ -51,6 +68,18 @@ impl Writer<'_> {
             }
         }
         history
+    }
+
+    /// By lane, the stored positions that [`history`](Self::history) leaves out.
+    pub fn superseded(&self) -> HashMap<String, Vec<Position>> {
+        let mut superseded: HashMap<String, Vec<Position>> = HashMap::default();
+        for (stored, track) in self.stored.iter().zip(&*self.tracks) {
+            let hidden = stored.iter().filter(|(lane, it)| track.position(lane, it).is_none());
+            for (lane, state) in hidden {
+                superseded.entry(lane.clone()).or_default().extend(state.position.clone());
+            }
+        }
+        superseded
     }
 
     pub fn lost(&self) -> HashSet<String> {
@@ -77,10 +106,16 @@ impl Writer<'_> {
         for (output, track) in self.tracks.iter_mut().enumerate() {
             let new = lanes.iter().map(String::as_str).filter(|it| track.lanes.state(it).is_none());
             let new: Vec<&str> = new.collect::<HashSet<_>>().into_iter().collect();
-            if let (Book::Table(book), Some((db, _))) =
-                (&mut self.books[output], self.sinks.of(output))
-            {
-                book.claim(db, &new, &mut track.lanes)?;
+            if let Some(own) = self.books[output].account() {
+                let db = &mut self.sinks.databases[own.target];
+                own.claim(db, &new, &mut track.lanes)?;
+                match &mut self.books[output] {
+                    Book::Table(book) => book.after_claim(db, &new, &track.lanes)?,
+                    Book::Mirror(book) => {
+                        lanes.iter().try_for_each(|it| book.mirror.meet(db, it))?
+                    }
+                    Book::Stream(_) => {}
+                }
                 continue;
             }
             for lane in new {
@@ -97,7 +132,7 @@ impl Writer<'_> {
     pub fn write(&mut self, pieces: &mut [Piece], shared: &Shared) -> Result<()> {
         // DDL waits for other writers, so it must not hold what they are waiting for.
         let mut may_commit = self.may_commit();
-        while self.sinks.refresh(pieces)? {
+        while !self.run.pipeline.is_mirror() && self.sinks.refresh(pieces)? {
             if std::mem::take(&mut may_commit) {
                 self.commit(shared)?;
             }
@@ -126,6 +161,10 @@ impl Writer<'_> {
                 let written = loader.write(db, pieces, is_hopeless)?;
                 let rejects = track.take(run, pieces, written, loader.router.schema.as_deref())?;
                 book.keep(db, output, pieces, &rejects)
+            }
+            (Book::Mirror(book), _) => {
+                let db = &mut self.sinks.databases[book.own.target];
+                book.write(db, pieces, &mut track.lanes).map(|notes| self.notes.extend(notes))
             }
             (Book::Stream(book), _) => {
                 let mut rows = Vec::new();
@@ -165,7 +204,8 @@ impl Writer<'_> {
         }
         let notes = self.notes.drain(..).map(Report::Note);
         notes.for_each(|note| (self.run.observer)(Event::Report(note)));
-        self.each_table(None, |book, db, loader, _| book.after_commit(db, loader))
+        let observer = self.run.observer;
+        self.each_table(None, |book, db, loader, _| book.after_commit(db, loader, observer))
     }
 
     /// The outputs in one database share its transaction.
@@ -173,18 +213,25 @@ impl Writer<'_> {
         if !self.sinks.databases[target].in_transaction {
             return Ok(());
         }
+        if let [Book::Mirror(book)] = &mut self.books[..] {
+            book.mirror.before_commit(&mut self.sinks.databases[target])?;
+        }
         // Whoever takes this lock after us sees how the commit ended.
         self.sinks.databases[target].lock(&self.run.id)?;
-        self.each_table(Some(target), |book, db, loader, track| {
-            book.before_commit(db, loader, &track.lanes)
-        })?;
-        self.each_table(Some(target), |_, _, _, track| {
-            track.lanes.in_doubt = true;
+        self.each_table(Some(target), |book, db, loader, _| book.before_commit(db, loader))?;
+        self.each_account(Some(target), |book, db, lanes| book.advance(db, lanes))?;
+        self.each_account(Some(target), |_, _, lanes| {
+            lanes.in_doubt = true;
             Ok(())
         })?;
-        self.sinks.databases[target].commit()?;
+        let committed = self.sinks.databases[target].commit();
+        committed
+            .map_err(|it| if self.run.pipeline.is_mirror() { refused(it, "commit") } else { it })?;
+        self.each_account(Some(target), |_, _, lanes| {
+            lanes.commit();
+            Ok(())
+        })?;
         self.each_table(Some(target), |_, _, loader, track| {
-            track.lanes.commit();
             track.created = loader.router.created;
             Ok(())
         })
@@ -210,12 +257,27 @@ impl Writer<'_> {
 
     /// Everything is loaded by now. A lane that stays behind is a stale row, and no reason to fail.
     fn forget_passing_lanes(&mut self) {
-        self.each_table(None, |book, db, _, track| book.forget_passing(db, &track.lanes)).ok();
+        self.each_account(None, |book, db, lanes| book.forget_passing(db, lanes)).ok();
         for (book, track) in self.books.iter_mut().zip(&*self.tracks) {
             if let Book::Stream(book) = book {
                 book.forget_passing(&track.lanes).ok();
             }
         }
+    }
+
+    /// Does something for each output that has a ledger, or only for those in one database.
+    fn each_account(
+        &mut self,
+        target: Option<usize>,
+        mut act: impl FnMut(&AccountBook, &mut Database, &mut Lanes) -> Result<()>,
+    ) -> Result<()> {
+        for (book, track) in self.books.iter().zip(&mut *self.tracks) {
+            if let Some(book) = book.account().filter(|it| target.is_none_or(|at| at == it.target))
+            {
+                act(book, &mut self.sinks.databases[book.target], &mut track.lanes)?;
+            }
+        }
+        Ok(())
     }
 
     /// Does something for each output that has tables, or only for those in one database.

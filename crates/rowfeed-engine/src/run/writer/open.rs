@@ -6,7 +6,8 @@ use rowfeed_model::source::Extent;
 use rowfeed_model::target::Access;
 use rowfeed_model::{Error, Result};
 
-use super::{Book, StreamBook, TableBook, Writer};
+use super::{Book, MirrorBook, StreamBook, TableBook, Writer};
+use crate::mirror::Mirror;
 use crate::pipeline::Destination;
 use crate::run::Run;
 use crate::run::lanes::Lanes;
@@ -33,6 +34,7 @@ impl<'a> Writer<'a> {
         for (output, outlet) in run.pipeline.outlets.iter().enumerate() {
             let (book, stored) = match &outlet.destination {
                 Destination::Tables(_) => writer.open_table_book(output)?,
+                Destination::Mirror => writer.open_mirror_book(output)?,
                 Destination::Stream(stream) => {
                     let track = &mut writer.tracks[output];
                     track.summary.place = stream.label();
@@ -44,7 +46,8 @@ impl<'a> Writer<'a> {
             writer.books.push(book);
             writer.stored.push(stored);
         }
-        writer.each_table(None, |book, db, loader, _| book.after_commit(db, loader))?;
+        writer
+            .each_table(None, |book, db, loader, _| book.after_commit(db, loader, run.observer))?;
         if run.is_all_or_nothing()
             && has_landed
             && writer.tracks.iter().all(|it| it.lanes.has_committed())
@@ -81,7 +84,19 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn open_table_book(&mut self, output: usize) -> Result<(Book, HashMap<String, LaneState>)> {
+    fn open_mirror_book(
+        &mut self,
+        output: usize,
+    ) -> Result<(Book<'a>, HashMap<String, LaneState>)> {
+        let pipeline = self.run.pipeline;
+        let mirror = Mirror::new(&pipeline.job, &pipeline.outlets[output]);
+        let (book, stored) = MirrorBook::open(&mut self.sinks.databases[0], mirror, &self.run.id)?;
+        self.tracks[output].summary.place =
+            format!("the mirror in {}", pipeline.targets[0].label());
+        Ok((Book::Mirror(Box::new(book)), stored))
+    }
+
+    fn open_table_book(&mut self, output: usize) -> Result<(Book<'a>, HashMap<String, LaneState>)> {
         let pipeline = self.run.pipeline;
         let (db, loader) = self.sinks.tables_of(output)?;
         loader.router.created = self.tracks[output].created;
@@ -92,8 +107,7 @@ impl<'a> Writer<'a> {
 
         let table = loader.router.resolve(db, &loader.router.pattern.name)?;
         let database = pipeline.targets[loader.target].label();
-        let twin = loader.router.outlet.spec.twin.iter().map(|twin| format!(" ({twin})"));
-        let place = format!("{table}{} in {database}", twin.collect::<String>());
+        let place = format!("{} in {database}", loader.router.label(&table));
         if self.tracks[..output].iter().any(|earlier| earlier.summary.place == place) {
             return Err(Error::usage(format!(
                 "two outputs write {place}, and would share positions"
@@ -108,7 +122,7 @@ impl<'a> Writer<'a> {
         if is_missing && is_first_attempt {
             book.forget_dropped_table(db, loader)?;
         }
-        let stored = book.read(db, loader, &self.run.id)?;
+        let stored = book.read(db, &self.run.id)?;
         // The table is looked for after the positions, which another process may just have written.
         let has_loaded = stored.values().any(|state| state.counts.loaded > 0);
         if is_missing && has_loaded && !pipeline.replaces() && db.table(&table)?.is_none() {
@@ -116,7 +130,9 @@ impl<'a> Writer<'a> {
                 .remedy("run the job again to load it afresh"));
         }
         if !is_missing && stored.values().all(|state| state.position.is_none()) {
-            book.check_no_other_ledger(db, loader, &table)?;
+            book.own.check_no_other_ledger(db, &table.to_string(), |schema| {
+                loader.router.target(&table, schema)
+            })?;
         }
         self.tracks[output].summary.place = place;
         self.tracks[output].summary.database = Some(database);

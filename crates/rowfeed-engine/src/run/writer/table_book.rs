@@ -1,4 +1,4 @@
-//! An output's dealings with the ledger in its database.
+//! The rejects, resets and exports of an output that loads records into tables.
 
 use std::collections::BTreeSet;
 
@@ -7,17 +7,17 @@ use rowfeed_model::source::Stretch;
 use rowfeed_model::target::TableName;
 use rowfeed_model::{Error, ErrorKind, Result, Stop};
 
-use crate::Reject;
+use super::account_book::AccountBook;
 use crate::export::Exporter;
 use crate::run::lanes::Lanes;
 use crate::shape::Piece;
 use crate::store::Database;
-use crate::store::ledger::{Account, LaneState, Ledger, POSITIONS};
+use crate::store::ledger::{Account, LaneState};
 use crate::store::loader::Loader;
+use crate::{Observer, Reject};
 
 pub struct TableBook {
-    ledger: Ledger,
-    account: Account,
+    pub own: AccountBook,
     /// For each lane, the offset of its last reject from before this attempt read it.
     last_rejects: HashMap<String, u64>,
     /// The tables that may have rows to export.
@@ -37,11 +37,8 @@ impl TableBook {
             db.lock(&statement)?;
             db.execute(&statement).map_err(|error| error.not_a_rows().context(&statement))?;
         }
-        let ledger = Ledger::open(db, loader.router.ledger_schema())?;
-        db.commit()?;
         Ok(Self {
-            ledger,
-            account,
+            own: AccountBook::open(db, loader.target, loader.router.ledger_schema(), account)?,
             last_rejects: HashMap::default(),
             written: BTreeSet::new(),
             stop: stop.clone(),
@@ -59,64 +56,35 @@ impl TableBook {
     /// Resets the positions of every job that has loaded the table.
     fn reset_table(&self, db: &mut Database) -> Result<()> {
         db.begin()?;
-        let mut accounts = self.ledger.accounts(db)?;
-        accounts.retain(|account| account.table() == self.account.table());
-        accounts.iter().try_for_each(|account| self.ledger.reset(db, account, None).map(drop))
-    }
-
-    /// Stops a first load of a table whose positions are in another schema, which would double it.
-    pub fn check_no_other_ledger(
-        &self,
-        db: &mut Database,
-        loader: &Loader<'_>,
-        table: &TableName,
-    ) -> Result<()> {
-        for other in db.connection.tables_named(POSITIONS)? {
-            let schema = other.schema.as_deref();
-            let account =
-                Account { target: loader.router.target(table, schema), ..self.account.clone() };
-            if schema != self.ledger.schema() && account.has_positions_in(db, &other)? {
-                let schema = schema.unwrap_or_default();
-                return Err(Error::usage(format!("the positions of {table} are kept in {other}"))
-                    .remedy(format!("pass --rowfeed-schema {schema}, as the earlier loads did")));
-            }
-        }
-        Ok(())
+        let mut accounts = self.own.ledger.accounts(db)?;
+        accounts.retain(|account| account.table() == self.own.account.table());
+        accounts.iter().try_for_each(|account| self.own.ledger.reset(db, account, None).map(drop))
     }
 
     /// Waits for any commit of this run that is still under way, and reads the lanes.
-    pub fn read(
-        &mut self,
-        db: &mut Database,
-        loader: &Loader<'_>,
-        run_id: &str,
-    ) -> Result<HashMap<String, LaneState>> {
-        db.lock(run_id)?;
-        let stored = self.ledger.lanes(db, &self.account)?;
-        self.last_rejects = self.ledger.last_rejects(db, &self.account)?;
+    pub fn read(&mut self, db: &mut Database, run_id: &str) -> Result<HashMap<String, LaneState>> {
+        let stored = self.own.read(db, run_id)?;
+        self.last_rejects = self.own.ledger.last_rejects(db, &self.own.account)?;
         db.commit()?;
-        let lanes = stored.iter().map(|it| it.lane.as_str());
-        self.written.extend(Exporter::registered(lanes, loader.router.schema.as_deref()));
-        Ok(stored.into_iter().map(|it| (it.lane, it.state)).collect())
+        let lanes = stored.keys().map(String::as_str);
+        self.written.extend(Exporter::registered(lanes));
+        Ok(stored)
     }
 
     /// Empties the table and resets its positions, in the transaction that will load it.
     pub fn start_replacing(&mut self, db: &mut Database, loader: &Loader<'_>) -> Result<()> {
         loader.empty(db)?;
         self.reset_table(db)?;
-        self.ledger.drop_rejects(db, &self.account, None)?;
+        self.own.ledger.drop_rejects(db, &self.own.account, None)?;
         self.last_rejects.clear();
         Ok(())
     }
 
-    pub fn claim(&mut self, db: &mut Database, new: &[&str], lanes: &mut Lanes) -> Result<()> {
-        db.begin()?;
-        let claimed = self.ledger.claim(db, &self.account, new)?;
-        // The lanes' last owner may have added rejects right up to the claim.
-        if claimed.iter().any(|stored| stored.state.counts.rejected > 0) {
-            self.last_rejects = self.ledger.last_rejects(db, &self.account)?;
+    /// The lanes' last owner may have added rejects right up to the claim.
+    pub fn after_claim(&mut self, db: &mut Database, new: &[&str], lanes: &Lanes) -> Result<()> {
+        if new.iter().filter_map(|lane| lanes.state(lane)).any(|it| it.counts.rejected > 0) {
+            self.last_rejects = self.own.ledger.last_rejects(db, &self.own.account)?;
         }
-        claimed.into_iter().for_each(|stored| lanes.claimed(stored.lane, stored.state));
         Ok(())
     }
 
@@ -136,44 +104,39 @@ impl TableBook {
                 && !part.is_empty()
                 && last.is_some_and(|&last| last >= part.start)
             {
-                self.ledger.supersede(db, &self.account, lane, part)?;
+                self.own.ledger.supersede(db, &self.own.account, lane, part)?;
             }
-            let plans = encoded[output].visits.iter().flat_map(|visit| &visit.route);
-            self.written.extend(plans.filter(|it| it.exists).map(|it| it.table.name.clone()));
+            self.written.extend(encoded[output].tables().cloned());
         }
         if rejects.is_empty() {
             return Ok(());
         }
         // A reason quotes its record, which the database's encoding may be unable to spell.
-        match db.attempt(|db| self.ledger.keep(db, &self.account, rejects, false)) {
+        match db.attempt(|db| self.own.ledger.keep(db, &self.own.account, rejects, false)) {
             Err(Error { kind: ErrorKind::Row { .. }, .. }) => {
-                self.ledger.keep(db, &self.account, rejects, true)
+                self.own.ledger.keep(db, &self.own.account, rejects, true)
             }
             kept => kept,
         }
     }
 
-    pub fn before_commit(
-        &self,
-        db: &mut Database,
-        loader: &Loader<'_>,
-        lanes: &Lanes,
-    ) -> Result<()> {
+    pub fn before_commit(&self, db: &mut Database, loader: &Loader<'_>) -> Result<()> {
         if let Some(exporter) = &loader.router.outlet.exporter {
             let tables: Vec<TableName> = self.written.iter().cloned().collect();
-            exporter.register(db, &self.ledger, &self.account, &tables)?;
+            exporter.register(db, &self.own.ledger, &self.own.account, &tables)?;
         }
-        self.ledger.advance(db, &self.account, lanes.moved())
+        Ok(())
     }
 
-    pub fn after_commit(&mut self, db: &mut Database, loader: &Loader<'_>) -> Result<()> {
+    pub fn after_commit(
+        &mut self,
+        db: &mut Database,
+        loader: &Loader<'_>,
+        observer: Observer<'_>,
+    ) -> Result<()> {
         loader.forget_refusals();
         let tables: Vec<TableName> = std::mem::take(&mut self.written).into_iter().collect();
         let exporter = loader.router.outlet.exporter.as_ref();
-        exporter.map_or(Ok(()), |exporter| exporter.export(db, &tables, &self.stop))
-    }
-
-    pub fn forget_passing(&self, db: &mut Database, lanes: &Lanes) -> Result<()> {
-        lanes.passing().try_for_each(|lane| self.ledger.forget(db, &self.account, lane))
+        exporter.map_or(Ok(()), |exporter| exporter.export(db, &tables, observer, &self.stop))
     }
 }

@@ -4,17 +4,15 @@ use bumpalo::Bump;
 use rowfeed_model::Result;
 use rowfeed_model::target::{Absent, STAGE, Stage, Table};
 
+use super::mapped;
 use super::rows::{Arranger, Row, Union, blame, cell_or};
 use crate::shape::Plan;
 use crate::store::Database;
 
 pub fn append(db: &mut Database, plan: &Plan, rows: &[Row<'_>]) -> Result<()> {
     let table = &*plan.table;
-    if let Some((sql, count)) = &plan.statement {
-        let parameters: Vec<usize> = (table.columns.len() - count..table.columns.len()).collect();
-        let arena = Bump::new();
-        let arranged = Arranger::new(table, &arena).arrange(rows, &parameters);
-        return db.connection.execute_each(sql, &arranged).map_err(|error| blame(error, rows));
+    if let Some(statement) = &plan.statement {
+        return mapped::run(db, plan, &statement.insert, rows).map(drop);
     }
     let opaque = |row: &Row<'_>| {
         let is_opaque = |at: &usize| table.columns[*at].absent == Absent::Opaque;

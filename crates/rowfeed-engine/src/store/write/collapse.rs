@@ -32,9 +32,7 @@ pub fn collapse<'a>(mode: Mode, plan: &Plan, rows: &[Row<'a>], arena: &'a Bump) 
             }
         };
         let earlier = round.changes[at];
-        let kept =
-            || earlier.columns.iter().copied().filter(|column| !row.columns.contains(column));
-        let covers = row.has_columns(earlier.columns) || kept().next().is_none();
+        let covers = row.covers(&earlier);
         let change = match (version(earlier), version(row)) {
             _ if mode == Mode::Dedupe => None,
             (Some(old), Some(new)) if new < old => None,
@@ -44,11 +42,7 @@ pub fn collapse<'a>(mode: Mode, plan: &Plan, rows: &[Row<'a>], arena: &'a Bump) 
             _ if covers => Some(row),
             // A user's constraint may refuse the earlier row, whose values must then not land.
             _ if !plan.table.ours => break,
-            _ => {
-                let columns: Vec<usize> = row.columns.iter().copied().chain(kept()).collect();
-                let bytes = arranger.merge(&[earlier, row], &columns);
-                Some(Row { columns: arena.alloc_slice_copy(&columns), bytes, ..row })
-            }
+            _ => Some(arranger.overlay(earlier, row)),
         };
         round.parts.push(change.map(|change| {
             round.changes[at] = change;

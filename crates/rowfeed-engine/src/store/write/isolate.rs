@@ -7,12 +7,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bumpalo::Bump;
 use foldhash::HashMap;
 use rowfeed_model::{Error, ErrorKind, Flaw, Result};
 
 use super::append::append;
-use super::keyed;
 use super::rows::Row;
+use super::{keyed, mapped};
 use crate::pipeline::Outlet;
 use crate::store::Database;
 
@@ -114,15 +115,25 @@ fn write(db: &mut Database, outlet: &Outlet, rows: &[Row<'_>]) -> Result<Vec<usi
         None => Ok(()),
     };
     let table = |row: &Row<'_>| Arc::as_ptr(&row.plan.table);
-    if rows.windows(2).all(|pair| table(&pair[0]) == table(&pair[1])) {
+    let is_mapped = outlet.mapping.is_some() && outlet.spec.mode.is_keyed();
+    if !is_mapped && rows.windows(2).all(|pair| table(&pair[0]) == table(&pair[1])) {
         write_table(db, rows)?;
     } else {
-        let mut places = HashMap::default();
+        let (arena, mut places) = (Bump::new(), HashMap::default());
         let mut tables: Vec<Vec<Row<'_>>> = Vec::new();
         for row in rows {
             let place = *places.entry(table(row)).or_insert(tables.len());
             tables.resize_with(tables.len().max(place + 1), Vec::new);
             tables[place].push(*row);
+        }
+        for own in tables.iter_mut().filter(|_| is_mapped) {
+            mapped::compute_keys(db, own, &arena)?;
+            if rows.len() > 1 {
+                mapped::parse(db, own)?;
+            }
+        }
+        if let [only] = &tables[..] {
+            return write_table(db, only).map(|()| skipped);
         }
         // Many small writes would each wait for a round trip. The price is the hint at a bad row.
         db.connection.overlap(true)?;

@@ -5,12 +5,13 @@
 use bumpalo::Bump;
 use foldhash::HashSet;
 use rowfeed_model::job::Mode;
-use rowfeed_model::target::{Reply, STAGE, Stage, Takes};
+use rowfeed_model::target::{Reply, STAGE, Stage};
 use rowfeed_model::{Error, ErrorKind, Result};
 
 use super::append::append;
+use super::by_key::{ByKey, Sql};
 use super::collapse::collapse;
-use super::rows::{Arranger, Row, Union, cell_or};
+use super::rows::{Arranger, Row};
 use crate::pipeline::Outlet;
 use crate::shape::Plan;
 use crate::store::Database;
@@ -46,7 +47,12 @@ pub fn write(
                 "the row with this key may be newer; replay with --overwrite to replace it";
             return Err(Error::new(kind, reason));
         }
-        update(db, plan, &replacing)?;
+        // A row may also have gone since the probe. Trying again finds that out.
+        if !ByKey::of(plan).update(db, &replacing)? && !plan.table.intercepts {
+            let reason =
+                "the row was not updated: a policy forbids it, or its identity would change";
+            return Err(Error::new(ErrorKind::Row { index: None, column: None }, reason));
+        }
         append(db, plan, &having(Stored::Nothing))?;
 
         let (done, rest) = rows.split_at(round.parts.len());
@@ -69,13 +75,12 @@ fn probe(db: &mut Database, mode: Mode, plan: &Plan, changes: &[Row<'_>]) -> Res
     let (table, arena) = (&*plan.table, Bump::new());
     let columns: Vec<usize> = plan.key.iter().copied().chain(plan.newer_by).collect();
     let rows = &Arranger::new(table, &arena).arrange(changes, &columns);
-    let stage =
-        Stage { table, columns: &columns, rows, masks: &[], by_index: plan.key_is_unique() };
+    let stage = ByKey::of(plan).stage(&columns, rows);
     if changes.len() > 1 && plan.key.iter().any(|&at| !table.columns[at].exact) {
         require_distinct(db, plan, stage)?;
     }
 
-    let sql = Sql { db, plan, columns: &columns };
+    let sql = Sql { db, by: ByKey::of(plan), columns: &columns };
     let (name, same_key) = (sql.table(), sql.same_key());
     let is_older = match sql.not_older() {
         Some(not_older) => format!(", CASE WHEN {not_older} THEN NULL ELSE 1 END"),
@@ -110,7 +115,7 @@ fn probe_range(db: &mut Database, plan: &Plan, changes: &[Row<'_>]) -> Result<Op
     if most.abs_diff(least) > MAX_SPREAD * keys.len() as u64 || !plan.table.columns[*column].exact {
         return Ok(None);
     }
-    let sql = Sql { db, plan, columns: &[] };
+    let sql = Sql { db, by: ByKey::of(plan), columns: &[] };
     let (key, table) = (sql.stored(*column), sql.table());
     let sql = format!("SELECT {key} FROM {table} AS t WHERE {key} BETWEEN {least} AND {most}");
     let found = db.connection.query(&sql, &[])?.rows.into_iter().flatten().flatten();
@@ -121,15 +126,11 @@ fn probe_range(db: &mut Database, plan: &Plan, changes: &[Row<'_>]) -> Result<Op
 /// Keys that differ in their bytes may be equal to the database, as `Ann` and `ann` can be.
 /// Failing as if for a bad row has the set split until such keys are apart.
 fn require_distinct(db: &mut Database, plan: &Plan, stage: Stage<'_>) -> Result<()> {
-    let sql = Sql { db, plan, columns: stage.columns };
-    let stored: Vec<String> = plan.key.iter().map(|&at| sql.stored(at)).collect();
-    let staged: Vec<String> = plan.key.iter().map(|&at| sql.staged(at)).collect();
+    let sql = Sql { db, by: ByKey::of(plan), columns: stage.columns };
+    let (table, (stored, staged)) = (sql.table(), sql.key_lists());
     // The empty first half lends the union its collations.
     let sql = format!(
-        "SELECT count(*) FROM (SELECT {} FROM {} AS t WHERE 1 = 0 UNION SELECT {} FROM {STAGE} AS s) AS k",
-        stored.join(", "),
-        sql.table(),
-        staged.join(", "),
+        "SELECT count(*) FROM (SELECT {stored} FROM {table} AS t WHERE 1 = 0 UNION SELECT {staged} FROM {STAGE} AS s) AS k"
     );
     let Reply { rows, .. } =
         db.connection.query_staged(Stage { by_index: false, ..stage }, &sql)?;
@@ -138,85 +139,4 @@ fn require_distinct(db: &mut Database, plan: &Plan, stage: Stage<'_>) -> Result<
     }
     let kind = ErrorKind::Row { index: None, column: None };
     Err(Error::new(kind, "two of the record's rows have keys that the database holds equal"))
-}
-
-/// A column that a row lacks keeps its stored value.
-fn update(db: &mut Database, plan: &Plan, rows: &[Row<'_>]) -> Result<()> {
-    let table = &*plan.table;
-    let union = Union::of(table, rows);
-    let columns = &union.columns[..];
-    let sql = Sql { db, plan, columns };
-    let changing = || columns.iter().enumerate().filter(|(_, at)| !plan.key.contains(at));
-    let is_settable = |at: usize| table.columns[at].takes == Takes::Always;
-    let settings: Vec<String> = (changing().filter(|(_, at)| is_settable(**at)))
-        .map(|(place, &at)| {
-            let value =
-                if union.is_mixed(at) { cell_or(place, &sql.stored(at)) } else { sql.staged(at) };
-            format!("{} = {value}", db.dialect.quote(&table.columns[at].name))
-        })
-        .collect();
-    if settings.is_empty() {
-        return Ok(());
-    }
-    let unchanged = changing()
-        .filter(|(_, at)| !is_settable(**at))
-        .map(|(place, &at)| format!("(s.c{place} IS NULL OR s.c{place} = {})", sql.stored(at)));
-    let conditions: Vec<String> =
-        [sql.same_key()].into_iter().chain(sql.not_older()).chain(unchanged).collect();
-    let sql = format!(
-        "UPDATE {} AS t SET {} FROM {STAGE} AS s WHERE {}",
-        sql.table(),
-        settings.join(", "),
-        conditions.join(" AND "),
-    );
-    let needs_masks = columns.iter().any(|&at| union.is_mixed(at));
-    for rows in rows.chunks(union.rows_at_once()) {
-        let arena = Bump::new();
-        let masks = &if needs_masks { union.masks(rows, &arena) } else { Vec::new() };
-        let rows = &Arranger::new(table, &arena).arrange(rows, columns);
-        let stage = Stage { table, columns, rows, masks, by_index: plan.key_is_unique() };
-        // A row may also have gone since the probe. Trying again finds that out.
-        if db.connection.query_staged(stage, &sql)?.affected < rows.len() as u64
-            && !table.intercepts
-        {
-            let reason =
-                "the row was not updated: a policy forbids it, or its identity would change";
-            return Err(Error::new(ErrorKind::Row { index: None, column: None }, reason));
-        }
-    }
-    Ok(())
-}
-
-/// Fragments about the table, as `t`, and a stage of these columns, as `s`.
-struct Sql<'a> {
-    db: &'a Database,
-    plan: &'a Plan,
-    columns: &'a [usize],
-}
-
-impl Sql<'_> {
-    fn table(&self) -> String {
-        self.db.dialect.table(&self.plan.table.name)
-    }
-
-    fn stored(&self, column: usize) -> String {
-        format!("t.{}", self.db.dialect.quote(&self.plan.table.columns[column].name))
-    }
-
-    fn staged(&self, column: usize) -> String {
-        format!("s.c{}", self.columns.iter().take_while(|&&at| at != column).count())
-    }
-
-    fn same_key(&self) -> String {
-        let same = |&at: &usize| format!("{} = {}", self.stored(at), self.staged(at));
-        self.plan.key.iter().map(same).collect::<Vec<_>>().join(" AND ")
-    }
-
-    fn not_older(&self) -> Option<String> {
-        let at = self.plan.newer_by?;
-        let sortable =
-            |value: String| self.db.dialect.sortable(&value, &self.plan.table.columns[at].ty);
-        let (stored, staged) = (sortable(self.stored(at)), sortable(self.staged(at)));
-        Some(format!("({} IS NULL OR {stored} <= {staged})", self.stored(at)))
-    }
 }

@@ -25,6 +25,11 @@ impl Row<'_> {
     pub fn has_columns(&self, columns: &[usize]) -> bool {
         std::ptr::eq(self.columns, columns) || self.columns == columns
     }
+
+    /// Whether it has every column that the other has.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.has_columns(other.columns) || other.columns.iter().all(|it| self.columns.contains(it))
+    }
 }
 
 /// The columns that some rows have between them.
@@ -109,6 +114,18 @@ impl<'a> Arranger<'a> {
         columns.iter().for_each(|&column| row::push_cell(self.cells[column], &mut self.bytes));
         rows.iter().flat_map(|row| row.columns).for_each(|&column| self.cells[column] = None);
         self.arena.alloc_slice_copy(&self.bytes)
+    }
+
+    /// The later row, with the earlier one's cell for each column that it lacks.
+    pub fn overlay(&mut self, earlier: Row<'a>, later: Row<'a>) -> Row<'a> {
+        if later.covers(&earlier) {
+            return later;
+        }
+        let kept = earlier.columns.iter().filter(|column| !later.columns.contains(column));
+        let mut columns = bumpalo::collections::Vec::new_in(self.arena);
+        columns.extend(later.columns.iter().chain(kept));
+        let columns = columns.into_bump_slice();
+        Row { columns, bytes: self.merge(&[earlier, later], columns), ..later }
     }
 
     pub fn arrange(&mut self, rows: &[Row<'a>], columns: &[usize]) -> Vec<&'a [u8]> {
