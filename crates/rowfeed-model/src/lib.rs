@@ -7,6 +7,7 @@ mod error;
 pub mod job;
 pub mod json;
 pub mod source;
+pub mod sql;
 mod stop;
 pub mod target;
 pub mod time;

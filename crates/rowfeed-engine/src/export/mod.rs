@@ -4,48 +4,49 @@
 //! past its cursor. The cursor commits with the file's bytes, through a journal beside the file.
 //! Each table's name commits with its first rows, so that a restart knows what to catch up on.
 
+mod file;
+mod mark;
 mod render;
 mod scan;
 
-use std::collections::BTreeMap;
-use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bumpalo::Bump;
 use foldhash::HashMap;
 use rowfeed_expr::{Argument, Block};
-use rowfeed_format::write::journal::{self, Batch, Journal};
 use rowfeed_model::target::TableName;
-use rowfeed_model::{Error, Result, Stop, Value, excerpt, job};
+use rowfeed_model::{Error, Result, Stop, Value, job};
 
+use crate::Observer;
 use crate::store::Database;
 use crate::store::ledger::{Account, Ledger};
+use file::Export;
 use render::Renderer;
 use scan::Scan;
 
-/// A lane with this prefix has no position. It only names a table that is exported.
+/// A lane with this prefix has no position. It only names a table that is exported: its schema,
+/// a tab, which no name holds, and its name.
 const LANE: &str = "export:";
-
-/// The journal's state: the last exported value of each table that goes to its file.
-type Cursors = BTreeMap<String, String>;
 
 pub struct Exporter {
     path_block: Block,
     cursor_path_block: Block,
     cursor: String,
     renderer: Renderer,
+    is_strict: bool,
     /// The tables that the ledger is known to name, each with the name that blocks get for it.
     known: Mutex<HashMap<TableName, String>>,
 }
 
 impl Exporter {
-    pub fn compile(spec: &job::Export) -> Result<Self> {
+    pub fn compile(spec: &job::Export, is_strict: bool) -> Result<Self> {
         Ok(Self {
             path_block: Block::compile(&spec.path_block)?,
             cursor_path_block: Block::compile(&spec.cursor_path_block)?,
             cursor: spec.cursor.clone(),
             renderer: Renderer::compile(spec)?,
+            is_strict,
             known: Mutex::default(),
         })
     }
@@ -64,7 +65,10 @@ impl Exporter {
         tables: &[TableName],
     ) -> Result<()> {
         let new = tables.iter().filter(|table| !self.known().contains_key(table));
-        let mut lanes: Vec<String> = new.map(|table| format!("{LANE}{}", table.name)).collect();
+        let lane = |TableName { schema, name }: &TableName| {
+            format!("{LANE}{}\t{name}", schema.as_deref().unwrap_or_default())
+        };
+        let mut lanes: Vec<String> = new.map(lane).collect();
         if lanes.is_empty() {
             return Ok(());
         }
@@ -74,23 +78,38 @@ impl Exporter {
     }
 
     /// The tables that [`Self::register`] has noted among an account's lanes.
-    pub fn registered<'a>(
-        lanes: impl Iterator<Item = &'a str>,
-        schema: Option<&str>,
-    ) -> Vec<TableName> {
-        let table = |name: &str| TableName { schema: schema.map(Into::into), name: name.into() };
-        lanes.filter_map(|lane| lane.strip_prefix(LANE)).map(table).collect()
+    pub fn registered<'a>(lanes: impl Iterator<Item = &'a str>) -> Vec<TableName> {
+        let table = |lane: &str| {
+            let (schema, name) = lane.strip_prefix(LANE)?.rsplit_once('\t')?;
+            Some(TableName {
+                schema: (!schema.is_empty()).then(|| schema.into()),
+                name: name.into(),
+            })
+        };
+        lanes.filter_map(table).collect()
     }
 
     /// Brings the files of these registered tables up to date. No transaction may be open.
-    pub fn export(&self, db: &mut Database, tables: &[TableName], stop: &Stop) -> Result<()> {
+    pub fn export(
+        &self,
+        db: &mut Database,
+        tables: &[TableName],
+        observer: Observer<'_>,
+        stop: &Stop,
+    ) -> Result<()> {
         tables.iter().try_for_each(|table| {
             let failed = |error: Error| error.not_a_rows().context(format!("exporting {table}"));
-            self.export_table(db, table, stop).map_err(failed)
+            self.export_table(db, table, observer, stop).map_err(failed)
         })
     }
 
-    fn export_table(&self, db: &mut Database, name: &TableName, stop: &Stop) -> Result<()> {
+    fn export_table(
+        &self,
+        db: &mut Database,
+        name: &TableName,
+        observer: Observer<'_>,
+        stop: &Stop,
+    ) -> Result<()> {
         let Some(table) = db.table(name)? else { return Ok(()) };
         let moniker = self.moniker(db, name)?;
         let (path, cursor_path) =
@@ -100,34 +119,10 @@ impl Exporter {
             Error::fatal(format!("{} cannot be the file of its rows", path.display()))
                 .remedy("have the blocks give two different files")
         })?;
-        let Some(mut scan) = Scan::start(db, &table, &self.cursor, stop)? else { return Ok(()) };
-        let key = name.to_string();
-
-        while !stop.is_overdue() {
-            let mut journal = Journal::<Cursors>::lock(journal::parent(&path), file, stop)?;
-            let mut cursors = journal.state().clone();
-            let shown = read_cursor(&cursor_path)?;
-            let after = match cursors.get(&key) {
-                Some(saved) => Some(saved.clone()),
-                None => shown.clone().map(|it| adopt(it, &scan, &cursor_path)).transpose()?,
-            };
-            let Some(page) = scan.page(db, after.as_deref())? else {
-                let stale = after.filter(|after| Some(after) != shown.as_ref());
-                return stale.map_or(Ok(()), |it| journal::replace(&cursor_path, it.as_bytes()));
-            };
-            let mut batch = Batch::default();
-            self.renderer.write(&table, scan.cursor, &page.rows, batch.to(file))?;
-            cursors.insert(key.clone(), page.last.clone());
-            journal.commit(&batch, cursors, |_, file| match self.renderer.is_text() {
-                true => journal::missing_line_end(file).map_err(journal::failure(&path)),
-                false => Ok(Vec::new()),
-            })?;
-            journal::replace(&cursor_path, page.last.as_bytes())?;
-            if page.is_final {
-                return Ok(());
-            }
-        }
-        Err(Error::stopped())
+        let Some(scan) = Scan::start(db, &table, &self.cursor, stop)? else { return Ok(()) };
+        let (renderer, is_strict) = (&self.renderer, self.is_strict);
+        Export { scan, renderer, is_strict, path: &path, file, cursor_path: &cursor_path, observer }
+            .catch_up(db, stop)
     }
 
     /// The table's name as its user would write it, with nothing in it that could steer a path.
@@ -155,24 +150,4 @@ fn path(block: &Block, table: &str) -> Result<PathBuf> {
         Ok(_) => Err(Error::fatal("a block that names a file gave no path")),
         Err(flaw) => Err(Error::fatal(format!("a block that names a file failed: {flaw}"))),
     }
-}
-
-fn read_cursor(path: &Path) -> Result<Option<String>> {
-    match std::fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(journal::failure(path)(error)),
-        Ok(bytes) => {
-            Ok(Some(String::from_utf8_lossy(&bytes).trim().to_owned()).filter(|it| !it.is_empty()))
-        }
-    }
-}
-
-/// Takes up where another program's cursor file says that it stopped.
-fn adopt(shown: String, scan: &Scan<'_>, path: &Path) -> Result<String> {
-    if scan.could_hold(&shown) {
-        return Ok(shown);
-    }
-    let (path, shown) = (path.display(), excerpt(&shown));
-    Err(Error::fatal(format!("{path} holds {shown:?}, which is not a value of the cursor"))
-        .remedy("put the last exported value in it, or delete it to export the whole table"))
 }

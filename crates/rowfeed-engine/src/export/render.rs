@@ -43,30 +43,27 @@ impl Renderer {
         !matches!(self, Self::Msgpack(_))
     }
 
-    /// Fails at a row that cannot be written, since the file must have no gap.
-    pub fn write(
-        &self,
-        table: &Table,
-        cursor: usize,
-        rows: &[Row],
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
-        let mut arena = Bump::new();
-        for row in rows {
+    /// Gives the place and the flaw of each row that it had to leave out.
+    pub fn write(&self, table: &Table, rows: &[Row], out: &mut Vec<u8>) -> Vec<(usize, Flaw)> {
+        let (mut arena, mut failed) = (Bump::new(), Vec::new());
+        for (at, row) in rows.iter().enumerate() {
             arena.reset();
             let cells = table.columns.iter().zip(row).map(|(column, cell)| Field {
                 name: &column.name,
                 value: cell.as_deref().map_or(Value::Null, Value::Text),
             });
             let fields: bumpalo::collections::Vec<'_, _> = cells.collect_in(&arena);
-            self.row(&fields, &arena, out).map_err(|flaw| {
-                let name = &table.columns[cursor].name;
-                let value = row.get(cursor).cloned().flatten().unwrap_or_default();
-                Error::fatal(format!("the row whose {name} is {value}: {flaw}"))
-                    .remedy("mend the block or the row, and run again: the export then catches up")
-            })?;
+            let length = out.len();
+            if let Err(flaw) = self.row(&fields, &arena, out) {
+                out.truncate(length);
+                let ends_job = flaw.is_jobs();
+                failed.push((at, flaw));
+                if ends_job {
+                    break;
+                }
+            }
         }
-        Ok(())
+        failed
     }
 
     fn row<'a>(

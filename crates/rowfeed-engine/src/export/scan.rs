@@ -18,11 +18,20 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub type Row = Vec<Option<String>>;
 
 pub struct Scan<'t> {
-    table: &'t Table,
+    pub table: &'t Table,
     /// The cursor's place among the columns.
-    pub cursor: usize,
+    cursor: usize,
+    pub counter: Counter,
     bound: String,
     page_rows: usize,
+}
+
+/// The sequence that numbers the cursor, as far as there is one and the role may see it.
+#[derive(Default)]
+pub struct Counter {
+    /// Changes when it is restarted or made anew.
+    pub edition: Option<String>,
+    pub value: Option<i64>,
 }
 
 pub struct Page {
@@ -55,7 +64,38 @@ impl<'t> Scan<'t> {
             return Ok(None);
         };
         outwait_writers(db, &from, name, stop)?;
-        Ok(Some(Self { table, cursor, bound, page_rows: FIRST_PAGE_ROWS }))
+        let counter = counter(db, &from, name)?;
+        Ok(Some(Self { table, cursor, counter, bound, page_rows: FIRST_PAGE_ROWS }))
+    }
+
+    pub fn cursor_name(&self) -> &str {
+        &self.table.columns[self.cursor].name
+    }
+
+    pub fn cursor_of(&self, row: &Row) -> Option<String> {
+        row.get(self.cursor).cloned().flatten()
+    }
+
+    /// Whether a row has this cursor, or a higher one.
+    pub fn reaches(&self, db: &mut Database, cursor: &str) -> Result<bool> {
+        let (by, cursor_is) = (db.dialect.quote(self.cursor_name()), db.dialect.param(1));
+        let tail = format!("WHERE {by} >= {cursor_is} ORDER BY {by} LIMIT 1");
+        Ok(!self.query(db, &tail, &[cursor])?.is_empty())
+    }
+
+    /// The row with this cursor, or else the nearest before it.
+    pub fn last_up_to(&self, db: &mut Database, cursor: &str) -> Result<Option<Row>> {
+        let (by, cursor_is) = (db.dialect.quote(self.cursor_name()), db.dialect.param(1));
+        let tail = format!("WHERE {by} <= {cursor_is} ORDER BY {by} DESC LIMIT 1");
+        Ok(self.query(db, &tail, &[cursor])?.pop())
+    }
+
+    /// The part of a page whose cursors are below that of the row at this place.
+    pub fn before(&self, page: &Page, place: usize) -> Option<Page> {
+        let limit = self.cursor_of(page.rows.get(place)?);
+        let below = page.rows.iter().take_while(|row| self.cursor_of(row) != limit);
+        let rows: Vec<Row> = below.cloned().collect();
+        Some(Page { last: self.cursor_of(rows.last()?)?, rows, is_final: false })
     }
 
     /// Whether the text has the look of a cursor. Types other than integers are left to the database.
@@ -72,7 +112,7 @@ impl<'t> Scan<'t> {
         // One row more shows whether the page would end among rows with equal cursors.
         let mut rows = self.select(db, after, &self.bound, Some(self.page_rows + 1))?;
         let beyond = if rows.len() > self.page_rows { rows.pop() } else { None };
-        let cursor_of = |row: &Row| row.get(self.cursor).cloned().flatten();
+        let cursor_of = |row: &Row| self.cursor_of(row);
         let Some(last) = rows.last().and_then(cursor_of) else { return Ok(None) };
         if beyond.as_ref().and_then(cursor_of).as_ref() == Some(&last) {
             rows = self.select(db, after, &last, None)?;
@@ -92,18 +132,28 @@ impl<'t> Scan<'t> {
         limit: Option<usize>,
     ) -> Result<Vec<Row>> {
         let dialect = db.dialect;
-        let columns: Vec<_> = self.table.columns.iter().map(|it| as_text(dialect, it)).collect();
-        let by = dialect.quote(&self.table.columns[self.cursor].name);
-        let sql = format!(
-            "SELECT {} FROM {} WHERE {by} <= {}{} ORDER BY {by}{}",
-            columns.join(", "),
-            dialect.table(&self.table.name),
+        let by = dialect.quote(self.cursor_name());
+        let tail = format!(
+            "WHERE {by} <= {}{} ORDER BY {by}{}",
             dialect.param(1),
             after.map(|_| format!(" AND {by} > {}", dialect.param(2))).unwrap_or_default(),
             limit.map(|rows| format!(" LIMIT {rows}")).unwrap_or_default(),
         );
-        Ok(db.connection.query(&sql, &[&[up_to], after.as_slice()].concat())?.rows)
+        self.query(db, &tail, &[&[up_to], after.as_slice()].concat())
     }
+
+    fn query(&self, db: &mut Database, tail: &str, params: &[&str]) -> Result<Vec<Row>> {
+        let columns: Vec<_> = self.table.columns.iter().map(|it| as_text(db.dialect, it)).collect();
+        let (columns, table) = (columns.join(", "), db.dialect.table(&self.table.name));
+        Ok(db.connection.query(&format!("SELECT {columns} FROM {table} {tail}"), params)?.rows)
+    }
+}
+
+fn counter(db: &mut Database, table: &str, cursor: &str) -> Result<Counter> {
+    let Some(sql) = db.dialect.find_counter() else { return Ok(Counter::default()) };
+    let mut cells = db.connection.query(sql, &[table, cursor])?.rows.into_iter().flatten();
+    let (edition, value) = (cells.next().flatten(), cells.next().flatten());
+    Ok(Counter { edition, value: value.and_then(|it| it.parse().ok()) })
 }
 
 fn as_text(dialect: &dyn Dialect, column: &Column) -> String {

@@ -51,7 +51,7 @@ impl Kept {
             let Some(ledger) = Ledger::find(&mut db, found.schema.as_deref())? else { continue };
             for account in ledger.accounts(&mut db)? {
                 let table = match ledger.schema() {
-                    Some(schema) if !account.target.contains('.') => {
+                    Some(schema) if !account.table().contains('.') => {
                         format!("{schema}.{}", account.target)
                     }
                     _ => account.target.clone(),
@@ -146,6 +146,9 @@ fn only_table(accounts: Vec<Held>, typed: &str, database: &str) -> Result<Vec<He
         [] => {
             let known: Vec<String> = tables.iter().map(bare).collect();
             let remedy = match nearest(&name, known.iter().map(String::as_str)) {
+                _ if let Some(namer) = tables.iter().find(|it| it.contains('{')) => format!(
+                    "what a block or a template routes is kept under it: try --table '{namer}'"
+                ),
                 Some(near) => format!("did you mean {near}?"),
                 None => {
                     "`rowfeed positions show` lists what it has loaded; is --to right?".to_owned()

@@ -1,5 +1,6 @@
 //! Tries rejects again. Each that loads is deleted in the transaction that writes its rows.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rowfeed_format::Layout;
@@ -10,7 +11,7 @@ use rowfeed_model::time::Timestamp;
 use rowfeed_model::{Error, Flaw, Result, Stop};
 
 use super::{Held, Kept};
-use crate::shape::Piece;
+use crate::shape::{Encoded, Piece};
 use crate::store::Sinks;
 use crate::store::ledger::Context;
 use crate::{Counts, Event, Observer, OpenTarget, OutputSummary, Pipeline, Reject};
@@ -57,9 +58,7 @@ impl Kept {
                     }
                     let rejects: Vec<_> =
                         alike.iter().map(|(_, context, reject)| (context, reject)).collect();
-                    let (counts, failed) = replay(&pipeline, held, &rejects, observer, stop)?;
-                    summary.counts = summary.counts.plus(counts);
-                    summary.add_examples(&failed);
+                    replay(&pipeline, held, &rejects, summary, observer, stop)?;
                 }
             }
         }
@@ -86,14 +85,14 @@ impl Amendments<'_> {
     }
 }
 
-/// Returns the counts, and the rejects that failed again.
 fn replay(
     pipeline: &Pipeline,
     Held { ledger, account, .. }: &Held,
     rejects: &[(&Context, &Reject)],
+    summary: &mut OutputSummary,
     observer: Observer<'_>,
     stop: &Stop,
-) -> Result<(Counts, Vec<Reject>)> {
+) -> Result<()> {
     let pieces = rejects.iter().map(|(context, reject)| piece(pipeline, context, reject));
     let mut pieces = pieces.collect::<Result<Vec<_>>>()?;
     let mut sinks = Sinks::connect(pipeline, Access::Existing, stop)?;
@@ -136,14 +135,21 @@ fn replay(
         )
         .remedy("run the replay again"));
     }
+    let exporter = loader.router.outlet.exporter.as_ref();
+    let tables = pieces.iter().flat_map(|piece| &piece.encoded).flat_map(Encoded::tables);
+    let tables = Vec::from_iter(tables.cloned().collect::<BTreeSet<_>>());
+    exporter.map_or(Ok(()), |exporter| exporter.register(db, ledger, account, &tables))?;
     db.commit()?;
+    summary.counts = summary.counts.plus(counts);
+    summary.add_examples(&failed);
     notes.into_iter().for_each(|note| observer(Event::Report(Report::Note(note))));
-    Ok((counts, failed))
+    exporter.map_or(Ok(()), |exporter| exporter.export(db, &tables, observer, stop))
 }
 
 /// The reject as a chunk of its own, at its old place and time.
 fn piece(pipeline: &Pipeline, context: &Context, reject: &Reject) -> Result<Piece> {
     let decoder = Arc::new(Layout::restore(&context.decoder, &pipeline.job.format)?);
+    let bytes = decoder.reread(&reject.record, &pipeline.job.format)?;
     let chunk = Chunk {
         stretch: Stretch::Bytes,
         origin: Arc::new(Origin {
@@ -151,7 +157,7 @@ fn piece(pipeline: &Pipeline, context: &Context, reject: &Reject) -> Result<Piec
             name: reject.source.clone(),
             decoder,
         }),
-        bytes: reject.record.clone(),
+        bytes,
         offset: reject.offset,
         line: reject.line,
         position: Position { offset: reject.offset, detail: serde_json::Value::Null },

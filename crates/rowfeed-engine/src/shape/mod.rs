@@ -13,7 +13,7 @@ mod transform;
 
 pub use declared::Declared;
 pub use encoder::{Accepted, Encoded, Manner, Refusal, Shape};
-pub use mapping::Mapping;
+pub use mapping::{Mapping, RowSql};
 pub use needs::Needs;
 pub use pattern::TablePattern;
 pub use piece::Piece;

@@ -8,6 +8,7 @@ use rowfeed_model::job::Extra;
 use rowfeed_model::target::{Dialect, Table, TableName, Takes};
 use rowfeed_model::{Digits, Error, Flaw, Result, Type, Value, excerpt, nearest};
 
+use super::mapping::Statement;
 use crate::pipeline::Outlet;
 
 /// rowfeed adds no column past this many. A row of more may not fit a database's page.
@@ -44,9 +45,8 @@ pub struct Plan {
     pub conversions: Vec<Conversion>,
     pub key: Vec<usize>,
     pub newer_by: Option<usize>,
-    /// The INSERT that each row takes in place of the bulk path, and how many of the table's last
-    /// columns are its parameters.
-    pub statement: Option<(String, usize)>,
+    /// What each row takes in place of the bulk path.
+    pub statement: Option<Statement>,
     /// Columns whose types were inferred, but cannot be changed.
     pub frozen: Vec<usize>,
     /// The key and the version: fields without which a record cannot be placed.
@@ -67,6 +67,8 @@ pub enum Place {
 }
 
 impl Plan {
+    pub const NULL_KEY: &str = "rows are matched by this column, so it cannot be NULL";
+
     pub fn new(
         outlet: &Outlet,
         name: &TableName,
@@ -82,7 +84,7 @@ impl Plan {
             key: Vec::new(),
             newer_by: None,
             frozen: Vec::new(),
-            statement: outlet.mapping.as_ref().and_then(|it| it.statement(name, dialect)),
+            statement: None,
             required: spec.key.iter().chain(&spec.newer_by).cloned().collect(),
             extra: match spec.extra {
                 Some(extra) if exists => extra,
@@ -108,6 +110,11 @@ impl Plan {
         if spec.mode.is_keyed() {
             plan.find_key(outlet)?;
         }
+        if let Some(mapping) = outlet.mapping.as_ref().filter(|_| exists) {
+            // Nothing adds a column to a mapped table, so its export could never start.
+            spec.export.iter().try_for_each(|export| plan.require(&export.cursor).map(drop))?;
+            plan.statement = mapping.statement(&plan, dialect)?;
+        }
         Ok(plan)
     }
 
@@ -122,12 +129,7 @@ impl Plan {
             .remedy("name the columns that identify a row with --key"));
         }
         if self.exists {
-            let find = |name: &String| {
-                self.column(name).ok_or_else(|| {
-                    let hint = self.hint(name);
-                    Error::usage(format!("{} has no column {name:?}{hint}", table.name))
-                })
-            };
+            let find = |name: &String| self.require(name);
             let key: Vec<usize> = spec.key.iter().map(find).collect::<Result<_>>()?;
             self.newer_by = spec.newer_by.as_ref().map(find).transpose()?;
             self.key = if key.is_empty() { table.primary_key.clone() } else { key };
@@ -145,6 +147,13 @@ impl Plan {
         // Where a user gave a column too long a name, the database has cut it.
         let cut = &field[..field.floor_char_boundary(self.dialect.max_name_bytes())];
         find(&self.dialect.column_name(field)).or_else(|| find(cut).filter(|_| !self.table.ours))
+    }
+
+    /// A column that the job names.
+    pub fn require(&self, name: &str) -> Result<usize> {
+        self.column(name).ok_or_else(|| {
+            Error::usage(format!("{} has no column {name:?}{}", self.table.name, self.hint(name)))
+        })
     }
 
     fn hint(&self, field: &str) -> String {

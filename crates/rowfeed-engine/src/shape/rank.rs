@@ -18,7 +18,7 @@ impl Rank {
         let is_version = plan.newer_by == Some(column);
         match *value {
             Value::Null if is_version || plan.key.contains(&column) => {
-                return Err(Flaw::new("rows are matched by this column, so it cannot be NULL"));
+                return Err(Flaw::new(Plan::NULL_KEY));
             }
             Value::Int(number) if is_version => self.version = Some(number.into()),
             Value::Date(date) if is_version => self.version = Some(date.days.into()),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rowfeed_model::job::Mode;
 use rowfeed_model::target::{Table, TableName};
-use rowfeed_model::{Error, Flaw, Result, Type, excerpt};
+use rowfeed_model::{Error, ErrorKind, Flaw, Result, Type, excerpt};
 
 use super::Database;
 use crate::pipeline::Outlet;
@@ -16,7 +16,7 @@ const DEFAULT_MAX_TABLES: usize = 1000;
 pub struct Router<'p> {
     pub outlet: &'p Outlet,
     pub pattern: &'p TablePattern,
-    /// Where all its tables are, whatever records say.
+    /// Where its tables are, unless a block spells another.
     pub schema: Option<String>,
     /// What stands before each name, in a database that has no schemas.
     prefix: String,
@@ -39,19 +39,25 @@ impl<'p> Router<'p> {
 
     /// The table's own name if it exists, or the one that it will get.
     pub fn resolve(&self, db: &mut Database, name: &str) -> Result<TableName> {
-        existing(
-            db,
-            TableName { schema: self.schema.clone(), name: format!("{}{name}", self.prefix) },
-        )
+        let (spelled, name) = self.pattern.split(name);
+        let name = match (spelled, db.dialect.find_schema()) {
+            (None, _) => {
+                TableName { schema: self.schema.clone(), name: format!("{}{name}", self.prefix) }
+            }
+            (Some(schema), None) => TableName { schema: None, name: format!("{schema}.{name}") },
+            (Some(schema), Some(find)) => {
+                let missing =
+                    || Error::usage(format!("there is no schema {schema}")).remedy("create it");
+                let schema = schema_named(db, find, schema)?.ok_or_else(missing)?;
+                TableName { schema: Some(schema), name: name.to_owned() }
+            }
+        };
+        existing(db, name)
     }
 
     /// The statement that creates the output's schema, if that is missing.
     pub fn create_schema(&self, db: &mut Database) -> Result<Option<String>> {
-        let Some((find, schema)) = db.dialect.find_schema().zip(self.schema.as_deref()) else {
-            return Ok(None);
-        };
-        let is_missing = db.connection.query(find, &[schema])?.rows.is_empty();
-        Ok(is_missing.then(|| format!("CREATE SCHEMA IF NOT EXISTS {}", db.dialect.quote(schema))))
+        super::schema::create_missing(db, self.schema.as_deref())
     }
 
     /// Where the output's positions and rejects are kept. By default that is beside its table,
@@ -69,21 +75,29 @@ impl<'p> Router<'p> {
             table.to_string()
         };
         let name = if self.only_table().is_some() { name } else { without_spacing(&name) };
-        self.outlet.spec.twin.iter().fold(name, |name, twin| format!("{name}#{twin}"))
+        // Braces mark a template, and `#` the start of a twin's name.
+        let plain = |twin: &str| twin.replace('{', "(").replace('}', ")").replace('#', "_");
+        self.outlet.spec.twin.iter().fold(name, |name, twin| format!("{name}#{}", plain(twin)))
+    }
+
+    /// What messages call the output.
+    pub fn label(&self, table: &TableName) -> String {
+        let name = match self.pattern.block() {
+            Some(_) => "the tables that a block names".to_owned(),
+            None => table.to_string(),
+        };
+        self.outlet.spec.twin.iter().fold(name, |name, twin| format!("{name} ({twin})"))
     }
 
     /// Looks a name up. What would be a mistake in the job is, in a record, that record's flaw.
     pub fn route(&self, db: &mut Database, name: &str) -> Result<Route> {
-        let refusal = match name_fault(name, db.dialect.max_name_bytes()) {
-            Some(fault) => Error::usage(format!("the table's name {:?} {fault}", excerpt(name))),
-            None => {
-                let name = self.resolve(db, name)?;
-                let table = db.table(&name)?;
-                match self.plan(db, &name, table) {
-                    Ok(plan) => return Ok(Ok(plan)),
-                    Err(refusal) => refusal,
-                }
-            }
+        let refusal = match self.find(db, name) {
+            Ok((name, table)) => match self.plan(db, &name, table) {
+                Ok(plan) => return Ok(Ok(plan)),
+                Err(refusal) => refusal,
+            },
+            Err(refusal @ Error { kind: ErrorKind::Usage, .. }) => refusal,
+            Err(error) => return Err(error),
         };
         match (self.only_table(), refusal) {
             (Some(_), refusal) => Err(refusal),
@@ -91,6 +105,16 @@ impl<'p> Router<'p> {
                 [message].into_iter().chain(remedy).collect::<Vec<_>>().join("; "),
             ))),
         }
+    }
+
+    /// A usage error says that no table can have this name, as when an index has it.
+    fn find(&self, db: &mut Database, name: &str) -> Result<(TableName, Option<Arc<Table>>)> {
+        if let Some(fault) = name_fault(self.pattern.split(name).1, db.dialect.max_name_bytes()) {
+            return Err(Error::usage(format!("the table's name {:?} {fault}", excerpt(name))));
+        }
+        let name = self.resolve(db, name)?;
+        let table = db.table(&name)?;
+        Ok((name, table))
     }
 
     pub fn plan(
@@ -167,14 +191,14 @@ fn place(
         return Ok((None, pattern.schema.as_ref().map(|it| format!("{it}.")).unwrap_or_default()));
     };
     let schema = match pattern.schema.as_deref().or(default) {
-        Some(typed) => {
-            let found =
-                db.connection.query(find_schema, &[typed])?.rows.into_iter().flatten().next();
-            found.unwrap_or_else(|| Some(typed.to_owned()))
-        }
+        Some(typed) => schema_named(db, find_schema, typed)?.or_else(|| Some(typed.to_owned())),
         None => db.connection.schema_of(&pattern.name)?,
     };
     Ok((schema, String::new()))
+}
+
+fn schema_named(db: &mut Database, find: &str, typed: &str) -> Result<Option<String>> {
+    Ok(db.connection.query(find, &[typed])?.rows.into_iter().flatten().flatten().next())
 }
 
 /// An exact match, or else the one table that differs only in case, or else the name as it is.
@@ -187,7 +211,7 @@ fn existing(db: &mut Database, name: TableName) -> Result<TableName> {
     })
 }
 
-/// A template or block without the blanks that stand between braces and outside quotes.
+/// A template without the blanks that stand between braces and outside quotes.
 pub fn without_spacing(text: &str) -> String {
     let (mut depth, mut quote) = (0, None);
     let is_kept = |&c: &char| {
@@ -202,9 +226,11 @@ pub fn without_spacing(text: &str) -> String {
     text.chars().filter(is_kept).collect()
 }
 
-fn name_fault(name: &str, max_bytes: usize) -> Option<String> {
+pub fn name_fault(name: &str, max_bytes: usize) -> Option<String> {
     let lower = name.to_lowercase();
-    if name.len() > max_bytes {
+    if name.is_empty() {
+        Some("is empty".into())
+    } else if name.len() > max_bytes {
         Some(format!("is longer than the database's {max_bytes} bytes"))
     } else if name.contains(char::is_control) {
         Some("holds a control character".into())

@@ -99,7 +99,8 @@ impl<'a> Routes<'a> {
             let is_twin = outputs.iter().any(|it| place(it, to) == place(&sink.output, to));
             let stream = input.stream.clone().filter(|_| sink.output.table_block.is_some());
             let way = ways.first().filter(|_| is_twin).map(Way::name);
-            let twin = stream.into_iter().chain(way).reduce(|stream, way| format!("{stream} > {way}"));
+            let twin =
+                stream.into_iter().chain(way).reduce(|stream, way| format!("{stream} > {way}"));
             outputs.push(Output { twin, ..output(sink, steps(ways)) });
         }
         Ok(outputs)

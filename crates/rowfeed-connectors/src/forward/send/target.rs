@@ -50,8 +50,10 @@ impl Stream for Address {
         write_entry_head(time, out)?;
         // Unless it is set up for them, Fluentd fails on a chunk that holds a msgpack timestamp.
         let portable = arena.alloc_slice_copy(row);
-        for field in portable.iter_mut().filter(|it| matches!(it.value, Value::Instant(_))) {
-            field.value = Value::Text(convert::text(field.value, arena)?);
+        for field in portable.iter_mut() {
+            if let time @ Value::Instant(_) = convert::resolve(field.value, arena) {
+                field.value = Value::Text(convert::text(time, arena)?);
+            }
         }
         msgpack_map(portable, out)
     }
@@ -78,5 +80,27 @@ impl StreamWriter for Client {
 
     fn commit(&mut self, _moved: LaneStates) -> Result<()> {
         self.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct NoMetadata;
+
+    impl<'a> Metadata<'a> for NoMetadata {
+        fn get(&self, _: MetaKey) -> Value<'a> {
+            Value::Null
+        }
+    }
+
+    #[test]
+    fn a_time_inside_a_record_is_sent_as_text() {
+        let address = Address::parse("forward://127.0.0.1:24224").unwrap();
+        let value = Value::Instant(Timestamp { seconds: 60, nanos: 0 });
+        let (arena, mut out) = (Bump::new(), Vec::new());
+        address.encode(&[Field { name: "at", value }], &NoMetadata, &arena, &mut out).unwrap();
+        assert!(out.ends_with(b"\xa2at\xb41970-01-01T00:01:00Z"), "{}", out.escape_ascii());
     }
 }

@@ -1,10 +1,12 @@
 //! The values of a `<record>`, with their `${…}` placeholders, as SQL.
 
+use rowfeed_expr::Block;
 use rowfeed_model::{Error, Result};
 use serde_json::Value;
 
 use super::access;
 use crate::document::quoted;
+use crate::environment::has_reference;
 use crate::fluentd::step::{TAG, TIME};
 use crate::fluentd::syntax::{hostname, split_braces};
 use crate::fluentd::time::local_zone;
@@ -117,5 +119,9 @@ fn ruby(code: &str, as_text: bool) -> Result<String> {
         body += &format!("hostname = {:?}; ", hostname()?);
     }
     body += &if as_text { format!("({code}).to_s") } else { code.to_owned() };
-    Ok(format!("ruby({})", sql::text(&format!("{{|record, tag, time| {body}}}"))))
+    let block = format!("{{|record, tag, time| {body}}}");
+    if !has_reference(&block) {
+        Block::check_syntax(&block)?;
+    }
+    Ok(format!("ruby({})", sql::text(&block)))
 }

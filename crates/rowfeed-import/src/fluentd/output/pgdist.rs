@@ -1,10 +1,12 @@
 //! fluent-plugin-pgdist: a table and a row from Ruby blocks, and files that mirror the tables.
 
-use regex::Regex;
+use rowfeed_expr::Block;
 use rowfeed_model::Result;
 use rowfeed_model::job::{Export, Mapping, Mode, Output, WriteAs};
+use rowfeed_model::sql::{Token, tokens};
 
 use crate::document::{Node, quoted};
+use crate::environment::has_reference;
 use crate::fluentd::plugin::Plugin;
 use crate::url::encode;
 
@@ -23,7 +25,6 @@ pub fn lower(plugin: &mut Plugin, notes: &mut Vec<String>) -> Result<Output> {
     let key = plugin.take("unique_column").map(|node| column(node.text()?, node)).transpose()?;
     Ok(Output {
         to: Some(url(plugin)?),
-        schema: schema(table, notes)?,
         table_block: Some(block(table)?),
         row_block: Some(block(plugin.require("insert_filter")?)?),
         mapping: mapping(plugin)?,
@@ -46,35 +47,15 @@ fn url(plugin: &mut Plugin) -> Result<String> {
 }
 
 fn block(node: &Node) -> Result<String> {
-    match node.opaque_text()?.trim() {
-        text if text.starts_with('{') || text.starts_with("do") => Ok(text.to_owned()),
-        _ => Err(node.needs("a Ruby block, such as {|record| …}")),
+    let text = node.opaque_text()?.trim();
+    if !text.starts_with('{') && !text.starts_with("do") {
+        return Err(node.needs("a Ruby block, such as {|record| …}"));
     }
-}
-
-/// The schema that the block's own text puts before its names. A record can never choose one.
-fn schema(node: &Node, notes: &mut Vec<String>) -> Result<Option<String>> {
-    // A string that is a key, an argument or a comparand is no part of a name.
-    let aside = r#"(?<aside>(?:\w\[|\]\[|\.\w+\??\(|[=!]=|when|,)\s*)?"#;
-    let literal = r#"(?<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')(?<after>\s*(?:=>|[=!]=))?"#;
-    let literals = Regex::new(&format!("{aside}{literal}")).ok();
-    let code = node.opaque_text()?;
-    let mut schemas: Vec<String> = (literals.iter())
-        .flat_map(|literals| literals.captures_iter(code))
-        .filter(|found| found.name("aside").or(found.name("after")).is_none())
-        .filter_map(|found| {
-            identifier(&found["text"].get(1..)?.split_once('.')?.0.replace('\\', ""))
-        })
-        .collect();
-    schemas.sort();
-    schemas.dedup();
-    if let [first, second, ..] = &schemas[..] {
-        let message = format!("this names two schemas, {} and {}", quoted(first), quoted(second));
-        return Err(node.error(message).remedy("use `copy`, with a store for each schema"));
+    // A reference that is kept for later leaves a gap in the code.
+    if !has_reference(text) {
+        Block::check_syntax(text).map_err(|error| node.place.prefix(error))?;
     }
-    let remark = |schema: &String| format!("keeps all its tables in the schema {}", quoted(schema));
-    notes.extend(schemas.first().map(|schema| node.note(&remark(schema))));
-    Ok(schemas.pop())
+    Ok(text.to_owned())
 }
 
 fn mapping(plugin: &mut Plugin) -> Result<Vec<Mapping>> {
@@ -95,41 +76,24 @@ fn mapping(plugin: &mut Plugin) -> Result<Vec<Mapping>> {
 fn split(node: &Node) -> Result<Vec<&str>> {
     let text = node.opaque_text()?;
     let (mut items, mut start, mut at, mut depth) = (Vec::new(), 0, 0, 0_i32);
-    while let Some(c) = text[at..].chars().next() {
-        depth += i32::from("([".contains(c)) - i32::from(")]".contains(c));
-        if c == ',' && depth == 0 {
-            items.push(text[start..at].trim());
-            start = at + 1;
+    for token in tokens(text) {
+        match token {
+            (Token::Unclosed, _) => return Err(node.error("a quote or comment is never closed")),
+            (_, "(" | "[") => depth += 1,
+            (_, ")" | "]") => depth -= 1,
+            (_, ",") if depth == 0 => {
+                items.push(text[start..at].trim());
+                start = at + 1;
+            }
+            _ => {}
         }
-        at += token_length(&text[at..]).ok_or_else(|| node.error("a quote is never closed"))?;
+        at += token.1.len();
     }
     items.push(text[start..].trim());
     if depth != 0 || items.contains(&"") {
         return Err(node.needs("SQL with a comma between items, and matching brackets"));
     }
     Ok(items)
-}
-
-/// The length of the quoted text that `sql` starts with, or else of its first character.
-fn token_length(sql: &str) -> Option<usize> {
-    let enclosed = |mark: &str| Some(sql[mark.len()..].find(mark)? + 2 * mark.len());
-    let is_tag = |tag: &&str| tag.chars().all(|c| c.is_alphabetic() || c == '_');
-    let dollar_tag = || Some(sql.strip_prefix('$')?.split_once('$')?.0).filter(is_tag);
-    if let Some(rest) = sql.strip_prefix(['E', 'e']).and_then(|rest| rest.strip_prefix('\'')) {
-        let mut is_escaped = false;
-        let end = rest.find(|c| {
-            let was_escaped = is_escaped;
-            is_escaped = c == '\\' && !was_escaped;
-            c == '\'' && !was_escaped
-        });
-        Some(end? + 3)
-    } else if sql.starts_with(['\'', '"']) {
-        enclosed(&sql[..1])
-    } else if let Some(tag) = dollar_tag() {
-        enclosed(&format!("${tag}$"))
-    } else {
-        sql.chars().next().map(char::len_utf8)
-    }
 }
 
 fn column(text: &str, node: &Node) -> Result<String> {

@@ -98,19 +98,30 @@ fn columns_and_values_split_at_their_own_commas() {
 }
 
 #[test]
-fn only_the_blocks_own_text_names_a_schema() {
-    let with = |code: &str| pgdist(&format!("values $1,$2\ntable_moniker {{|r| {code}}}"));
-    for (code, schema) in [
-        (r#""Logs.t_" + r["a"]"#, Some("logs")),
-        (r#"r["x"] == "a.b" ? 'logs.a' : "logs.#{r["c.d"]}""#, Some("logs")),
-        (r#""\"My\".t""#, Some("My")),
-        (r#"format("logs.t_%s", r["a"])"#, Some("logs")),
-        (r#""t_" + r["a.b"].sub("app.", "x.")"#, None),
-        (r#"r["schema"] + ".t""#, None),
-    ] {
-        assert_eq!(only_output(&with(code)).schema.as_deref(), schema, "{code}");
-    }
-    with(r#"r["x"] ? "a.t" : "b.t""#).fails_with(&["two schemas, `a` and `b`"]);
+fn a_ruby_syntax_error_has_the_configs_line() {
+    pgdist("values $1,$2\nfile_moniker {|t| t +}").fails_with(&["fluent.conf:10:", "t +"]);
+    let filter =
+        "<filter>\n@type record_transformer\nenable_ruby\n<record>\na ${1 +}\n</record>\n</filter>";
+    config(filter).fails_with(&["fluent.conf:5:"]);
+}
+
+#[test]
+fn a_block_output_is_known_by_its_stream() {
+    let output = |pattern: &str, database: &str| {
+        format!(
+            "<match {pattern}>\n@type pgdist\nhost db\nusername ann\ndatabase {database}\n\
+             table_moniker {{|r| '{pattern}'}}\ninsert_filter {{|r| [1]}}\ncolumns a\nvalues $1\n</match>\n"
+        )
+    };
+    let outputs = [output("x.a", "one"), output("x.b", "two"), output("x.c", "one")].concat();
+    let twins = |file: File| {
+        Vec::from_iter(file.job().outputs.into_iter().map(|it| it.twin.unwrap_or_default()))
+    };
+    assert_eq!(twins(config(&outputs)), ["", "", "x.c"]);
+    let redirected = config(&outputs).with(|it| it.to = Some("sqlite://a.db".into()));
+    assert_eq!(twins(redirected), ["", "x.b", "x.c"]);
+    let tail = "<source>\n@type tail\npath /a\ntag x.*\nformat json\n</source>\n";
+    assert_eq!(twins(config(&format!("{tail}{outputs}"))), ["x.*", "x.*", "x.* > x.c"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Fluentd's configs, run by the binary.
 
+mod blocks;
 mod pgdist;
 mod routing;
 mod tail;

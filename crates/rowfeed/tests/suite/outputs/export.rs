@@ -1,19 +1,23 @@
 //! The file that mirrors a table.
 
 use std::fs;
+use std::ops::Range;
 use std::time::Duration;
 
 use rowfeed_testkit::Session;
 use serde_json::{Value, json};
 
 use super::{assert_same_lines, ids, length, read};
-use crate::support::{Dialect, Scene, lines, on_every_database};
+use crate::support::{Dialect, Outcome, Scene, lines, on_every_database};
 
 on_every_database!(
     each_form_has_the_databases_own_text,
     blocks_reshape_rows,
     an_existing_cursor_file_is_taken_up_only_if_it_is_a_number,
-    a_failing_block_stops_the_job_and_the_next_start_catches_up,
+    a_row_that_fails_its_block_is_kept_once_and_costs_only_itself,
+    a_strict_job_exports_up_to_a_failing_row_and_the_next_start_catches_up,
+    a_replayed_reject_reaches_the_file,
+    a_table_that_starts_over_stops_the_job_until_its_cursor_file_is_deleted,
     rows_with_equal_cursors_are_not_split_by_a_page,
     a_tables_name_cannot_steer_the_path,
     kills_leave_the_file_equal_to_the_table,
@@ -95,7 +99,8 @@ fn an_existing_cursor_file_is_taken_up_only_if_it_is_a_number(scene: &Scene) {
     assert_eq!((read(scene, "out/t").lines().count(), &*read(scene, "out/t.seq")), (3, "3"));
 }
 
-fn a_failing_block_stops_the_job_and_the_next_start_catches_up(scene: &Scene) {
+/// A job whose block fails at the second of three rows.
+fn job_with_a_bad_row(scene: &Scene) {
     create(scene, "t_a", "kind text, value text");
     scene.sql("INSERT INTO t_a (value) VALUES ('[1]')");
     scene.write(
@@ -104,11 +109,79 @@ fn a_failing_block_stops_the_job_and_the_next_start_catches_up(scene: &Scene) {
     );
     let block = r#"{|r|JSON.parse(r["value"])}"#;
     job(scene, "t_{{ kind }}", json!({"write_as": "json", "row_block": block}));
+}
+
+fn a_row_that_fails_its_block_is_kept_once_and_costs_only_itself(scene: &Scene) {
+    job_with_a_bad_row(scene);
+    scene.run("run job.yml").loaded(2).says("out/t_a.rejects.jsonl").says("whose seq is 2");
+    scene.run("run job.yml").loaded(0).never_says("rejects.jsonl");
+    assert_eq!(read(scene, "out/t_a"), "[1]\n[3]\n");
+    let kept: Value = serde_json::from_str(&read(scene, "out/t_a.rejects.jsonl")).unwrap();
+    assert_eq!(kept["row"], json!({"seq": "2", "kind": "a", "value": "oops"}));
+    assert_eq!(kept["cursor"], "2");
+    assert!(kept["table"].as_str().unwrap().ends_with("t_a"));
+    assert!(kept["reason"].as_str().unwrap().contains("ParserError"));
+}
+
+fn a_strict_job_exports_up_to_a_failing_row_and_the_next_start_catches_up(scene: &Scene) {
+    job_with_a_bad_row(scene);
+    scene.write("job.yml", read(scene, "job.yml").replacen('{', r#"{"strict":true,"#, 1));
     scene.run("run job.yml").exits(1).says("the row whose seq is 2");
-    assert_eq!(scene.count("t_a"), 3);
+    assert_eq!((scene.count("t_a"), &*read(scene, "out/t_a")), (3, "[1]\n"));
     scene.sql("UPDATE t_a SET value = '[2]' WHERE seq = 2");
     scene.run("run job.yml").loaded(0);
     assert_eq!(read(scene, "out/t_a"), "[1]\n[2]\n[3]\n");
+}
+
+fn a_replayed_reject_reaches_the_file(scene: &Scene) {
+    create(scene, "t", "id integer");
+    scene.write("in.jsonl", ids(1..2) + r#"{"id":2,"note":"x"}"#);
+    job(scene, "t", json!({}));
+    scene.run("run job.yml").loaded_and_rejected(1, 1);
+    scene.sql("ALTER TABLE t ADD COLUMN note text");
+    scene.run("rejects replay").loaded(1);
+    assert_eq!(read(scene, "out/t"), "1\t1\n2\t2\tx\n");
+}
+
+/// Loads these ids after those that are in `in.jsonl`.
+fn load(scene: &Scene, more: Range<u32>) -> Outcome {
+    scene.append("in.jsonl", ids(more));
+    scene.run("run job.yml")
+}
+
+fn a_table_that_starts_over_stops_the_job_until_its_cursor_file_is_deleted(scene: &Scene) {
+    create(scene, "t", "id integer");
+    job(scene, "t", json!({}));
+    let empty = || match scene.dialect() {
+        Dialect::Sqlite => scene.sql("DELETE FROM t"),
+        Dialect::Postgres => scene.sql("TRUNCATE t RESTART IDENTITY"),
+    };
+    load(scene, 10..13).loaded(3);
+    empty();
+    load(scene, 20..22).exits(1).says("has started over").says("delete out/t.seq");
+    fs::remove_file(scene.path("out/t.seq")).unwrap();
+    scene.run("run job.yml").exits(0).says("starts over");
+    assert_eq!(read(scene, "out/t"), "1\t10\n2\t11\n3\t12\n1\t20\n2\t21\n");
+
+    empty();
+    ["out/t", "out/t.seq"].iter().for_each(|it| fs::remove_file(scene.path(it)).unwrap());
+    load(scene, 30..31).loaded(1);
+    assert_eq!(read(scene, "out/t"), "1\t30\n");
+}
+
+#[test]
+fn a_restarted_serial_is_noticed_after_it_has_passed_the_cursor() {
+    let scene = Scene::postgres();
+    create(&scene, "t", "id integer");
+    job(&scene, "t", json!({}));
+    load(&scene, 10..12).loaded(2);
+    scene.sql("ALTER SEQUENCE t_seq_seq RESTART 5");
+    load(&scene, 12..13).loaded(1);
+    scene.sql("DELETE FROM t WHERE seq = 5");
+    load(&scene, 13..14).loaded(1);
+    scene.sql("TRUNCATE t RESTART IDENTITY");
+    load(&scene, 20..40).exits(1).says("has started over");
+    assert_eq!(read(&scene, "out/t"), "1\t10\n2\t11\n5\t12\n6\t13\n");
 }
 
 fn rows_with_equal_cursors_are_not_split_by_a_page(scene: &Scene) {

@@ -132,7 +132,7 @@ fn unlogged_tables_and_materialized_views_are_refused() {
     let schema = "CREATE UNLOGGED TABLE t (id int); CREATE MATERIALIZED VIEW m AS SELECT 1 AS id";
     let scene = scene(schema, r#"{"id":1}"#);
     scene.run("load t.json").exits(1).says("unlogged");
-    scene.run("load t.json --table m").exits(1).says("neither a table nor a view");
+    scene.run("load t.json --table m").exits(2).says("neither a table nor a view");
 }
 
 #[test]
