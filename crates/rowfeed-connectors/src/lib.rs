@@ -14,13 +14,15 @@ use rowfeed_model::source::Source;
 use rowfeed_model::target::{Endpoint, Target};
 use rowfeed_model::{Error, Result};
 
-/// What a job reads: the address that it listens on, or else its files. Nothing is read yet.
+/// What a job reads: the address that it listens on, a database, or else its files. Nothing is read yet.
 pub fn source(job: &Job) -> Result<Box<dyn Source>> {
     let is_from = |scheme| job.from.iter().any(|from| from.starts_with(scheme));
     if is_from("forward://") {
         listen::open(job, forward::DEFAULT_PORT, forward::protocol(&job.listen)?)
     } else if is_from("webhook://") {
         listen::open(job, webhook::DEFAULT_PORT, webhook::protocol(&job.listen)?)
+    } else if job.source_database().is_some() {
+        postgres::replication::open(job)
     } else {
         file::open(job)
     }

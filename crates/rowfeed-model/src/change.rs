@@ -57,6 +57,8 @@ pub enum Change<'r, 'a> {
     },
     Delete(&'r [Datum<'a>]),
     Truncate,
+    /// The table gained columns, which its rows hold their `backfill` in. No row changes otherwise.
+    Widen,
 }
 
 /// The same shape of a table is the same `Arc`, for as long as the source reads without a break.

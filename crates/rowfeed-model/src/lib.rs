@@ -4,6 +4,7 @@
 pub mod change;
 pub mod convert;
 mod error;
+pub mod host;
 pub mod job;
 pub mod json;
 pub mod source;

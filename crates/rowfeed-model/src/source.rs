@@ -15,11 +15,6 @@ use crate::{Error, Field, Flaw, Result, Stop, Value};
 pub trait Source: Send {
     fn extent(&self) -> Extent;
 
-    /// Whether any record's offset, with a null detail, is a position that it can resume from.
-    fn resumes_anywhere(&self) -> bool {
-        false
-    }
-
     /// What would keep it from running, and what it would do, found without changing anything.
     fn check(&self, _stop: &Stop) -> Vec<Finding> {
         Vec::new()
@@ -63,12 +58,24 @@ pub trait Feed {
     /// The stored positions of every lane that the job's outputs know, as of the start of `read`.
     fn history(&self) -> &History;
 
+    /// The stored positions of a lane that `again` hides, for a source that must tidy up after them.
+    fn superseded(&self, _lane: &str) -> Vec<Position> {
+        Vec::new()
+    }
+
     /// Takes the lanes from any older process, and returns where each stands. It costs a commit,
-    /// so claim many at a time. A lane must be claimed before a chunk of it is sent.
+    /// which all that was sent before is part of, so claim many at a time. A lane must be claimed
+    /// before a chunk of it is sent.
     fn claim(&mut self, lanes: &[&str]) -> Result<Vec<Vec<Option<Position>>>>;
 
     /// Has every output take a claimed lane from its start, whatever it holds of it.
     fn restart(&mut self, lane: &str);
+
+    /// The offset of a record that the job will stop at. `send` refuses a chunk that reaches it, so
+    /// what comes before loads only if the source ends a chunk there.
+    fn end(&self, _lane: &str) -> Option<u64> {
+        None
+    }
 
     /// Waits while the engine is full. A chunk without bytes only moves the position.
     fn send(&mut self, chunk: Chunk) -> Result<()>;

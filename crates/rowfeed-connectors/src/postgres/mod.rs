@@ -8,6 +8,7 @@ mod cell;
 pub mod client;
 mod dialect;
 mod errors;
+pub mod replication;
 mod types;
 mod write;
 

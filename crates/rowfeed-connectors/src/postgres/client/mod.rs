@@ -2,10 +2,11 @@
 //!
 //! It connects as psql does, and leaves nothing behind in the session: statements are unnamed, so
 //! it works through a pooler in transaction mode. This module makes requests; `startup` opens the
-//! session and `wire` carries its messages.
+//! session, `wire` carries its messages, and `outflow` reads COPY OUT and replication streams.
 
 mod auth;
 mod error;
+mod outflow;
 mod settings;
 mod socket;
 mod startup;
@@ -21,6 +22,7 @@ use postgres_protocol::message::frontend::{self, BindError};
 use rowfeed_model::{Error, Result, Stop};
 
 pub use error::{ClientError, ServerError};
+pub use outflow::{Arrival, Outflow};
 pub use settings::Settings;
 use wire::Wire;
 
@@ -82,9 +84,21 @@ impl Client {
 
     /// Runs any number of statements, and discards their rows.
     pub fn batch(&mut self, sql: &str) -> Result<(), ClientError> {
+        self.simple_query(sql).map(drop)
+    }
+
+    /// Runs any number of statements in the only way that a replication session takes them.
+    pub fn simple_query(&mut self, sql: &str) -> Result<Reply, ClientError> {
         self.finish_copies()?;
         self.send_simple(sql)?;
-        self.wire.reply().map(drop)
+        self.wire.reply()
+    }
+
+    /// Starts a `COPY … TO STDOUT` or a `START_REPLICATION`.
+    pub fn outflow(&mut self, sql: &str) -> Result<Outflow<'_>, ClientError> {
+        self.finish_copies()?;
+        self.send_simple(sql)?;
+        Outflow::start(&mut self.wire)
     }
 
     /// Runs one statement in one round trip.
@@ -107,8 +121,8 @@ impl Client {
         &mut self,
         sql: &str,
         rows: impl Iterator<Item = impl Iterator<Item = Option<&'d [u8]>>>,
-    ) -> Result<(), (usize, ClientError)> {
-        let (mut rows, mut done) = (rows.peekable(), 0);
+    ) -> Result<Vec<Option<String>>, (usize, ClientError)> {
+        let (mut rows, mut done, mut selected) = (rows.peekable(), 0, Vec::new());
         self.batch("").map_err(|error| (0, error))?;
         while rows.peek().is_some() {
             let sent = self.wire.send(|out| {
@@ -119,14 +133,20 @@ impl Client {
                 frontend::sync(out);
                 Ok(())
             });
-            sent.and_then(|()| self.count_completions(&mut done)).map_err(|error| (done, error))?;
+            sent.and_then(|()| self.count_completions(&mut done, &mut selected))
+                .map_err(|error| (done, error))?;
         }
-        Ok(())
+        Ok(selected)
     }
 
-    fn count_completions(&mut self, done: &mut usize) -> Result<(), ClientError> {
+    fn count_completions(
+        &mut self,
+        done: &mut usize,
+        selected: &mut Vec<Option<String>>,
+    ) -> Result<(), ClientError> {
         loop {
             match self.wire.receive()? {
+                Message::DataRow(row) => selected.extend(self.wire.cells(&row)?),
                 Message::CommandComplete(_) => *done += 1,
                 Message::ErrorResponse(body) => return Err(self.wire.recover(&body)),
                 Message::ReadyForQuery(_) => return Ok(()),

@@ -50,13 +50,18 @@ impl Patience {
 
     /// Waits for one of `events`, or for the socket to fail.
     pub fn wait(&self, socket: &Socket, events: PollFlags) -> Result<()> {
-        loop {
-            self.check()?;
-            match poll(&mut [PollFd::new(socket.as_fd(), events)], WAKE_MILLIS) {
-                Ok(0) | Err(Errno::EINTR) => {}
-                Ok(_) => return Ok(()),
-                Err(error) => return Err(Error::transient(error.to_string())),
-            }
+        while !self.wait_for(socket, events, Duration::MAX)? {}
+        Ok(())
+    }
+
+    /// The same for at most `timeout`, or until it is time to wake. Says whether one came.
+    pub fn wait_for(&self, socket: &Socket, events: PollFlags, timeout: Duration) -> Result<bool> {
+        self.check()?;
+        let millis = timeout.as_millis().min(WAKE_MILLIS.into()) as u16;
+        match poll(&mut [PollFd::new(socket.as_fd(), events)], millis) {
+            Ok(0) | Err(Errno::EINTR) => Ok(false),
+            Ok(_) => Ok(true),
+            Err(error) => Err(Error::transient(error.to_string())),
         }
     }
 }

@@ -108,6 +108,7 @@ impl Attempt<'_> {
             ("client_encoding", "UTF8"),
         ];
         parameters.extend(settings.options.as_deref().map(|options| ("options", options)));
+        parameters.extend(settings.replicates.then_some(("replication", "database")));
         wire.send(|out| frontend::startup_message(parameters, out))?;
         auth::log_in(&mut wire, settings, host)?;
         wire.reply()?;

@@ -5,11 +5,14 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, IoSlice, Read, Write};
+use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Buf, BytesMut};
 use fallible_iterator::FallibleIterator;
 use nix::poll::PollFlags;
-use postgres_protocol::message::backend::{DataRowBody, ErrorResponseBody, Header, Message};
+use postgres_protocol::message::backend::{
+    COPY_OUT_RESPONSE_TAG, DataRowBody, ErrorResponseBody, Header, Message,
+};
 use postgres_protocol::message::frontend;
 use rowfeed_model::{Error, ErrorKind, Stop};
 use rustls::ClientConnection;
@@ -21,6 +24,9 @@ use super::{ClientError, Reply, ServerError, tls};
 /// Bounds on a message's length. The first tells another kind of server by its greeting.
 const MAX_STARTUP_MESSAGE: i32 = 1 << 20;
 const MAX_MESSAGE: i32 = 1 << 30;
+const HEADER_BYTES: usize = 5;
+const COPY_DATA: u8 = b'd';
+const COPY_BOTH_RESPONSE: u8 = b'W';
 
 type Result<T> = std::result::Result<T, ClientError>;
 
@@ -33,6 +39,8 @@ pub struct Wire {
     /// Bytes of a message that has not arrived in full.
     partial: BytesMut,
     inbox: VecDeque<Message>,
+    /// CopyData stays in `partial`, to be read in place, and holds up the messages behind it.
+    keeps_data: bool,
     parameters: HashMap<String, String>,
     cancel_request: BytesMut,
 }
@@ -47,6 +55,7 @@ impl Wire {
             closed: false,
             partial: BytesMut::new(),
             inbox: VecDeque::new(),
+            keeps_data: false,
             parameters: HashMap::new(),
             cancel_request: BytesMut::new(),
         }
@@ -121,6 +130,48 @@ impl Wire {
         Ok(self.inbox.iter().any(|message| matches!(message, Message::ErrorResponse(_))))
     }
 
+    pub fn keep_data(&mut self, keeps: bool) -> Result<()> {
+        self.keeps_data = keeps;
+        self.sort().map_err(|error| self.broken(&error))
+    }
+
+    /// The length of the CopyData that comes next, and as much of it as has arrived.
+    pub fn data(&self) -> Option<(usize, &[u8])> {
+        let ([COPY_DATA, length @ ..], rest) = self.partial.split_first_chunk::<HEADER_BYTES>()?
+        else {
+            return None;
+        };
+        let length = (u32::from_be_bytes(*length) as usize).saturating_sub(4);
+        Some((length, &rest[..length.min(rest.len())]))
+    }
+
+    /// Passes over the CopyData that comes next, which has arrived in full.
+    pub fn skip_data(&mut self, length: usize) -> Result<()> {
+        self.partial.advance(HEADER_BYTES + length);
+        self.keep_data(true)
+    }
+
+    /// The next message that answers a request, if it has been read.
+    pub fn received(&mut self) -> Option<Message> {
+        self.inbox.pop_front()
+    }
+
+    /// Takes in about `enough` bytes or all that has arrived, waiting `timeout` for the first.
+    /// Gives how many there were.
+    pub fn take_in(&mut self, enough: usize, timeout: Duration) -> Result<usize> {
+        let ready = self.patience.wait_for(&self.socket, PollFlags::POLLIN, timeout);
+        if !ready.map_err(|error| self.abandon(error))? || !self.read()? {
+            return Ok(0);
+        }
+        // A failure stays for the next call, once what came before it has been used.
+        while self.partial.len() < enough && self.fill().is_ok() {}
+        self.keep_data(true).map(|()| self.partial.len())
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.address.is_unix()
+    }
+
     /// The next message that answers a request.
     pub fn receive(&mut self) -> Result<Message> {
         loop {
@@ -137,7 +188,7 @@ impl Wire {
         let (mut reply, mut rows) = (Reply::default(), Vec::new());
         loop {
             match self.receive()? {
-                Message::DataRow(row) => rows.push(cells(&row).map_err(|e| self.broken(&e))?),
+                Message::DataRow(row) => rows.push(self.cells(&row)?),
                 Message::CommandComplete(body) => {
                     let count = body.tag().ok().and_then(|tag| tag.rsplit(' ').next());
                     let affected = count.and_then(|count| count.parse().ok()).unwrap_or(0);
@@ -151,6 +202,10 @@ impl Wire {
                 _ => {}
             }
         }
+    }
+
+    pub fn cells(&mut self, row: &DataRowBody) -> Result<Vec<Option<String>>> {
+        cells(row).map_err(|error| self.broken(&error))
     }
 
     /// Gets the session past an error, or closes it if the server is hanging up.
@@ -228,6 +283,12 @@ impl Wire {
             if header.len() > limit {
                 return Err(io::ErrorKind::InvalidData.into());
             }
+            match header.tag() {
+                COPY_DATA if self.keeps_data => break,
+                // It has the fields of a CopyOutResponse, which the parser knows.
+                COPY_BOTH_RESPONSE => self.partial[0] = COPY_OUT_RESPONSE_TAG,
+                _ => {}
+            }
             match Message::parse(&mut self.partial)? {
                 None => break,
                 Some(Message::NoticeResponse(_) | Message::NotificationResponse(_)) => {}
@@ -287,7 +348,7 @@ impl Wire {
         self.close(error)
     }
 
-    fn close(&mut self, error: impl Into<ClientError>) -> ClientError {
+    pub fn close(&mut self, error: impl Into<ClientError>) -> ClientError {
         self.closed = true;
         self.inbox.clear();
         self.socket.shutdown(std::net::Shutdown::Both).ok();

@@ -1,9 +1,7 @@
 //! The Ruby that configs put in `"#{…}"`. Its usual forms are recognised, and none is run.
 
-use std::process::Command;
-
 use regex::Regex;
-use rowfeed_model::{Error, Result};
+use rowfeed_model::{Error, Result, host};
 
 use crate::environment::Environment;
 
@@ -27,10 +25,7 @@ pub fn evaluate(code: &str, environment: Environment) -> Result<Option<String>> 
 }
 
 pub fn hostname() -> Result<String> {
-    let from_uname =
-        || String::from_utf8(Command::new("uname").arg("-n").output().ok()?.stdout).ok();
-    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").ok().or_else(from_uname);
-    name.map(|name| name.trim().to_owned()).ok_or_else(|| {
+    host::name().ok_or_else(|| {
         Error::usage("cannot tell this host's name").remedy("write the name itself here")
     })
 }

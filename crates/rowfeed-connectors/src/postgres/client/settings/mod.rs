@@ -41,6 +41,7 @@ pub struct Settings {
     pub(super) connect_timeout: Option<Duration>,
     pub(super) keepalive: Option<Keepalive>,
     pub(super) tcp_user_timeout: Option<Duration>,
+    pub(super) replicates: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -151,7 +152,13 @@ impl Settings {
             connect_timeout: nonzero(Duration::from_secs(connect_timeout)),
             keepalive: Keepalive::new(&given)?,
             tcp_user_timeout: nonzero(Duration::from_millis(tcp_user_timeout)),
+            replicates: false,
         })
+    }
+
+    /// The same, for a session that takes replication commands, and SQL without parameters.
+    pub fn for_replication(&self) -> Self {
+        Self { replicates: true, ..self.clone() }
     }
 
     pub fn user(&self) -> &str {
