@@ -44,17 +44,23 @@ impl Export<'_> {
         Err(Error::stopped())
     }
 
-    /// Where to go on from. The cursor file is made before any row is exported, so one that is
-    /// missing later has been deleted, which asks for the whole table.
+    /// Where to go on from. Deleting the cursor file asks for the whole table, but a reboot may do
+    /// that too, so it counts only if the rows' file has also gone or their numbering is new.
     fn mark(&self, db: &mut Database, journal: &mut Journal<Marks>) -> Result<Option<Mark>> {
         let (key, cursor_path) = (self.key(), self.cursor_path.display());
-        let Some(shown) = mark::shown(self.cursor_path)? else {
-            let mut marks = journal.state().clone();
-            if marks.remove(&key).is_some() {
-                journal.commit(&Batch::default(), marks, |_, _| Ok(Vec::new()))?;
-                self.note(format!("{cursor_path} is gone, so the export of {key} starts over"));
+        let shown = match (mark::shown(self.cursor_path)?, journal.state().get(&key)) {
+            (Some(shown), _) => shown,
+            (None, Some(saved)) if self.path.exists() && !saved.is_outdated(db, &self.scan)? => {
+                String::new()
             }
-            return journal::replace(self.cursor_path, b"").map(|()| None);
+            (None, _) => {
+                let mut marks = journal.state().clone();
+                if marks.remove(&key).is_some() {
+                    journal.commit(&Batch::default(), marks, |_, _| Ok(Vec::new()))?;
+                    self.note(format!("{cursor_path} is gone, so the export of {key} starts over"));
+                }
+                return journal::replace(self.cursor_path, b"").map(|()| None);
+            }
         };
         let mark = match journal.state().get(&key) {
             Some(saved) => saved.clone(),

@@ -156,7 +156,10 @@ fn a_table_that_starts_over_stops_the_job_until_its_cursor_file_is_deleted(scene
         Dialect::Sqlite => scene.sql("DELETE FROM t"),
         Dialect::Postgres => scene.sql("TRUNCATE t RESTART IDENTITY"),
     };
-    load(scene, 10..13).loaded(3);
+    load(scene, 10..12).loaded(2);
+    // As a reboot would, which must not double the file.
+    fs::remove_file(scene.path("out/t.seq")).unwrap();
+    load(scene, 12..13).loaded(1);
     empty();
     load(scene, 20..22).exits(1).says("has started over").says("delete out/t.seq");
     fs::remove_file(scene.path("out/t.seq")).unwrap();
