@@ -15,7 +15,7 @@ use crate::json::Json;
 use crate::lines::Lines;
 use crate::ltsv::Ltsv;
 use crate::msgpack::{self, Msgpack};
-use crate::{Head, MAX_RECORD_BYTES, record, text};
+use crate::{Head, MAX_RECORD_BYTES, record, text, transcode};
 
 /// What a format supplies. The bytes always start between two records.
 pub(crate) trait Syntax {
@@ -60,6 +60,9 @@ pub struct Layout {
     pub(crate) kind: Kind,
     pub(crate) body_start: usize,
     pub(crate) start_line: u64,
+    /// Whether an encoding was named, so that the records are no longer the file's own bytes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) transcoded: bool,
     #[serde(skip)]
     pub(crate) notes: Vec<String>,
     #[serde(skip)]
@@ -70,7 +73,10 @@ impl Layout {
     /// `preamble` is all that stands before the first record.
     pub(crate) fn new(kind: Kind, preamble: &[u8], options: FormatOptions) -> Self {
         let lines = if let Kind::Msgpack(_) = kind { 0 } else { text::count_line_ends(preamble) };
-        Self { kind, body_start: preamble.len(), start_line: lines + 1, notes: Vec::new(), options }
+        let transcoded =
+            transcode::named_encoding(&options).is_ok_and(|it| it != encoding_rs::UTF_8);
+        let (body_start, start_line) = (preamble.len(), lines + 1);
+        Self { kind, body_start, start_line, transcoded, notes: Vec::new(), options }
     }
 
     /// Rebuilds a layout from [`Decoder::saved`]. A decimal mark or date order in `options`
@@ -85,6 +91,19 @@ impl Layout {
             Kind::Json(_) | Kind::Msgpack(_) | Kind::Event(_) => {}
         }
         Ok(layout)
+    }
+
+    /// A reject's bytes, to be decoded again. If they failed as UTF-8, they are read in the
+    /// encoding that `options` name.
+    pub fn reread(&self, record: &[u8], options: &FormatOptions) -> Result<Vec<u8>> {
+        let encoding = transcode::named_encoding(options)?;
+        let is_raw = !(self.transcoded || self.is_binary() || str::from_utf8(record).is_ok());
+        // The record was told from its neighbours by ASCII line ends, which rules out UTF-16.
+        Ok(if is_raw && encoding.is_ascii_compatible() && encoding != encoding_rs::UTF_8 {
+            transcode::transcode_all(record, encoding)
+        } else {
+            record.to_vec()
+        })
     }
 
     /// The offset past any title, header or array opener.
@@ -145,7 +164,43 @@ impl Layout {
 
     /// What to make of the bytes that [`Self::cut`] left at the end of the input.
     pub fn tail(&self, rest: &[u8]) -> Tail {
-        self.syntax().tail(rest)
+        match self.syntax().tail(rest) {
+            Tail::Open if self.is_half_written(rest) => Tail::Unfinished,
+            tail => tail,
+        }
+    }
+
+    /// Where the last readable record of `bytes` ends, with its line end where a chunk may end so.
+    pub fn end_of_records(&self, bytes: &[u8]) -> usize {
+        let mut end = 0;
+        self.decode(bytes, &Bump::new(), &mut |place, fields| {
+            end = fields.map_or(end, |_| place.end)
+        });
+        let line_end = text::past_line_end(bytes, end);
+        if end > 0 && self.tail(&bytes[end..line_end]) == Tail::Nothing { line_end } else { end }
+    }
+
+    /// The place of the last record, and whether it is flawed.
+    fn last_record(&self, bytes: &[u8]) -> Option<(Range<usize>, bool)> {
+        let mut last = None;
+        self.decode(bytes, &Bump::new(), &mut |place, fields| {
+            last = Some((place, fields.is_err()))
+        });
+        last
+    }
+
+    /// Whether the last record has a flaw that only more bytes could mend. One that a replay could
+    /// load does not count, since reading it again would then double it.
+    fn is_half_written(&self, rest: &[u8]) -> bool {
+        let Some((place, true)) = self.last_record(rest) else { return false };
+        let record = &rest[place];
+        let Err(error) = str::from_utf8(record) else { return true };
+        // One byte after ASCII may be a whole letter in another encoding.
+        error.error_len().is_none()
+            && (!record[..record.len() - 1].is_ascii()
+                || self
+                    .last_record(&record[..error.valid_up_to()])
+                    .is_none_or(|(_, flawed)| flawed))
     }
 
     fn syntax(&self) -> &dyn Syntax {

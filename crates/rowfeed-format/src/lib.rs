@@ -22,7 +22,7 @@ pub mod write;
 pub use detect::{Head, check, detect};
 pub use layout::{Layout, Tail};
 pub use msgpack::item::{Break, Item, Items};
-pub use transcode::transcode;
+pub use transcode::{Transcoder, transcode};
 
 /// The size past which a record is refused.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;

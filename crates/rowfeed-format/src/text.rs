@@ -85,7 +85,7 @@ impl<'a> Utf8<'a> {
         str::from_utf8(&self.bytes[span]).map_err(|error| {
             Flaw::new(format!(
                 "byte {} of the record is not valid text; if the file is in another encoding, \
-                 name it with --encoding (such as --encoding windows-1252)",
+                 name it: `rowfeed rejects replay --encoding windows-1252` loads such rejects",
                 error.valid_up_to() + 1
             ))
         })

@@ -23,13 +23,20 @@ pub fn transcode(
     reader: Box<dyn Read + Send>,
     name: &str,
     options: &FormatOptions,
-) -> io::Result<Box<dyn Read + Send>> {
-    if declared_format(name, options) == Some(Format::Msgpack) {
-        return Ok(reader);
-    }
-    let encoding = named_encoding(options).map_err(io::Error::other)?;
+) -> io::Result<Transcoder> {
+    let stage = match declared_format(name, options) {
+        Some(Format::Msgpack) => Stage::Passing,
+        _ => Stage::Start(named_encoding(options).map_err(io::Error::other)?),
+    };
     let (input, output) = (vec![0; READ_BYTES], io::Cursor::default());
-    Ok(Box::new(Transcoder { reader, stage: Stage::Start(encoding), input, held: 0, output }))
+    Ok(Transcoder { reader, stage, input, held: 0, output })
+}
+
+/// All of `bytes` as UTF-8.
+pub(crate) fn transcode_all(bytes: &[u8], encoding: &'static Encoding) -> Vec<u8> {
+    let mut output = Vec::new();
+    decode(&mut encoding.new_decoder_without_bom_handling(), bytes, 0, true, &mut output);
+    output
 }
 
 pub(crate) fn named_encoding(options: &FormatOptions) -> Result<&'static Encoding> {
@@ -49,7 +56,7 @@ enum Stage {
     Decoding(Decoder),
 }
 
-struct Transcoder {
+pub struct Transcoder {
     reader: Box<dyn Read + Send>,
     stage: Stage,
     input: Vec<u8>,
@@ -76,6 +83,18 @@ impl Read for Transcoder {
 }
 
 impl Transcoder {
+    /// At the true end of the input: the half character that waits, in a form that is not UTF-8.
+    /// Nothing may be read after this.
+    pub fn finish(&mut self) -> Vec<u8> {
+        let (held, mut half) = (&self.input[..self.held], Vec::new());
+        match std::mem::replace(&mut self.stage, Stage::Passing) {
+            Stage::Start(_) => half.extend_from_slice(held),
+            Stage::Decoding(mut decoder) => decode(&mut decoder, held, held.len(), true, &mut half),
+            Stage::Passing => {}
+        }
+        half
+    }
+
     /// Reads once, and says whether anything came.
     fn refill(&mut self) -> io::Result<bool> {
         let mut fresh = self.held;
@@ -100,7 +119,7 @@ impl Transcoder {
         let output = self.output.get_mut();
         output.clear();
         match &mut self.stage {
-            Stage::Decoding(decoder) => decode(decoder, input, fresh, output),
+            Stage::Decoding(decoder) => decode(decoder, input, fresh, false, output),
             _ => output.extend_from_slice(&input[fresh..]),
         }
         let history = self.held.saturating_sub(HISTORY_BYTES)..self.held;
@@ -111,11 +130,11 @@ impl Transcoder {
 }
 
 /// Decodes `input` from `at` on.
-fn decode(decoder: &mut Decoder, input: &[u8], mut at: usize, output: &mut Vec<u8>) {
+fn decode(decoder: &mut Decoder, input: &[u8], mut at: usize, is_last: bool, output: &mut Vec<u8>) {
     let mut piece = [0; 4096];
     loop {
         let (result, read, written) =
-            decoder.decode_to_utf8_without_replacement(&input[at..], &mut piece, false);
+            decoder.decode_to_utf8_without_replacement(&input[at..], &mut piece, is_last);
         at += read;
         output.extend_from_slice(&piece[..written]);
         match result {

@@ -25,6 +25,9 @@ pub struct Checkpoint {
     /// Where the file is, if that is no longer the path in the lane's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved_to: Option<String>,
+    /// The encoding that was named, on which the offset and the hashes depend.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
     /// The last record had no line end, so bytes added later could lengthen it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub open: bool,
@@ -121,7 +124,8 @@ mod tests {
     fn the_stored_spelling_is_fixed() {
         let detail = serde_json::json!({
             "line": 3, "hash": "ab", "head": 7, "file": {"inode": 5, "born": 6},
-            "moved_to": "/b", "open": true, "whole": {"size": 9, "mtime": 1, "ctime": 2},
+            "moved_to": "/b", "encoding": "latin1", "open": true,
+            "whole": {"size": 9, "mtime": 1, "ctime": 2},
         });
         let position = Position { offset: 9, detail };
         assert_eq!(Checkpoint::from_position(&position).to_position(), position);

@@ -4,10 +4,9 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bumpalo::Bump;
 use rowfeed_format::{Head, Layout, MAX_RECORD_BYTES, Tail};
 use rowfeed_model::job::FormatOptions;
-use rowfeed_model::source::{Chunk, Decoder, Origin, Position, Stretch};
+use rowfeed_model::source::{Chunk, Decoder, Feed, Origin, Position, Stretch};
 use rowfeed_model::{Error, Result};
 
 pub const CHUNK_BYTES: usize = 256 << 10;
@@ -24,17 +23,22 @@ pub struct Chunker {
     /// Where `pending` starts.
     pub offset: u64,
     pub line: u64,
+    /// Half a character at the input's true end. It is no part of the stream that offsets count.
+    pub half: Vec<u8>,
 }
 
 /// A chunk that lacks only its position.
+#[derive(Clone)]
 pub struct Piece {
     pub bytes: Vec<u8>,
     /// How many of the bytes the position moves past.
     pub settled: usize,
     /// Whether the last record lacks its line end.
     pub open: bool,
-    offset: u64,
+    pub offset: u64,
     line: u64,
+    /// The line on which the first byte that is not settled stands.
+    pub next_line: u64,
 }
 
 impl Chunker {
@@ -45,6 +49,7 @@ impl Chunker {
             pending: Vec::new(),
             offset: layout.body_start() as u64,
             line: layout.start_line(),
+            half: Vec::new(),
             layout,
         }
     }
@@ -69,24 +74,23 @@ impl Chunker {
 
     /// What is left once `cut` finds nothing more.
     pub fn tail(&self) -> Tail {
-        self.layout.tail(&self.pending)
+        if self.half.is_empty() { self.layout.tail(&self.pending) } else { Tail::Unfinished }
     }
 
     /// Takes what is left as it is. The position stays before the flaws that end an unfinished tail,
     /// since later bytes may mend them.
     pub fn flush(&mut self) -> Piece {
+        let (tail, real) = (self.tail(), self.pending.len());
+        self.pending.append(&mut self.half);
         let length = self.pending.len();
-        match self.tail() {
+        match tail {
             Tail::Nothing => self.nothing(),
             Tail::Closed => self.take(length, length, false),
             Tail::Open => self.take(length, length, true),
             // An array that ends without its closer needs a byte for the reject to stand on.
             Tail::Unfinished if length == 0 => Piece { bytes: vec![b'\n'], ..self.nothing() },
             Tail::Unfinished => {
-                let mut settled = 0;
-                self.layout.decode(&self.pending, &Bump::new(), &mut |place, fields| {
-                    settled = fields.map_or(settled, |_| place.end);
-                });
+                let settled = self.layout.end_of_records(&self.pending).min(real);
                 self.take(length, settled, false)
             }
         }
@@ -95,6 +99,21 @@ impl Chunker {
     /// A piece that only moves the position.
     pub fn nothing(&mut self) -> Piece {
         self.take(0, 0, false)
+    }
+
+    /// Takes the records that come before the job's [end](Feed::end) off the front of a piece that
+    /// reaches it.
+    pub fn before_end(&self, piece: &mut Piece, feed: &dyn Feed) -> Option<Piece> {
+        let end = feed.end(&self.origin.lane)?.checked_sub(piece.offset)?;
+        let end = usize::try_from(end).ok().filter(|&end| end < piece.bytes.len())?;
+        // What stands between the records is left out, as it may go when the bad one is mended.
+        let settled = self.layout.end_of_records(&piece.bytes[..end]);
+        let bytes: Vec<u8> = piece.bytes.drain(..settled).collect();
+        let next_line = piece.line + self.layout.lines(&bytes);
+        let front = Piece { bytes, settled, open: false, next_line, ..*piece };
+        (piece.offset, piece.line) = (piece.offset + settled as u64, next_line);
+        piece.settled = piece.settled.saturating_sub(settled);
+        (settled > 0).then_some(front)
     }
 
     pub fn chunk(&self, piece: Piece, position: Position) -> Chunk {
@@ -126,7 +145,7 @@ impl Chunker {
         let (offset, line) = (self.offset, self.line);
         self.offset += settled as u64;
         self.line += self.layout.lines(&bytes[..settled]);
-        Piece { bytes, settled, open, offset, line }
+        Piece { bytes, settled, open, offset, line, next_line: self.line }
     }
 }
 

@@ -14,6 +14,7 @@ use rowfeed_model::source::{Feed, History, Position};
 
 use super::checkpoint::{Checkpoint, Identity};
 use super::find::Found;
+use super::guard::Traces;
 use super::lane::{self, LaneName};
 use super::probe::{self, Holds, Probed, any_holds};
 use super::siblings::{self, Siblings};
@@ -28,6 +29,8 @@ pub struct Lane {
     /// A file of this run is this lane, so no other is.
     pub taken: bool,
     fate: Fate,
+    /// Of a file that was truncated or deleted, until another with its first record turns up.
+    traces: Option<Traces>,
 }
 
 /// What this run saw happen to a lane's file.
@@ -109,6 +112,23 @@ impl Ledger {
             }
         }
         self.index(id);
+    }
+
+    pub fn keep_traces(&mut self, id: LaneId, traces: Option<Traces>) {
+        self[id].traces = traces;
+    }
+
+    /// The traces of the content whose place this file has taken.
+    pub fn traces_for(&self, file: &Probed) -> Option<(LaneId, &Traces)> {
+        let id = self.own(file).filter(|&id| !self[id].taken && self[id].fate != Fate::Unknown)?;
+        Some((id, self[id].traces.as_ref()?))
+    }
+
+    /// How far each lane that was last seen at this file's path has got, if anywhere.
+    pub fn checkpoints_at<'a>(&'a self, found: &'a Found) -> impl Iterator<Item = &'a Checkpoint> {
+        let lanes = listed(self.by_path.get(&found.path)).map(|id| &self[id]);
+        let lanes = lanes.filter(|lane| lane.path() == found.path);
+        lanes.filter_map(Lane::furthest).filter(|at| at.offset >= at.head as u64)
     }
 
     /// Whether every output has read this file to its end, and nothing has touched it since.
@@ -284,6 +304,7 @@ impl Ledger {
             claimed: false,
             taken: false,
             fate: Fate::Unknown,
+            traces: None,
         });
         let id = self.lanes.len() - 1;
         self.index(id);

@@ -106,7 +106,6 @@ fn load_file(run: &mut Run, file: &Probed, id: LaneId) -> Result<()> {
             Filled::Lengthened => return Err(changed(found)),
         }
     }
-    reader.send_settled(run.feed)?;
     reader.send_rest(run.feed)?;
     if !reader.has_sent_bytes {
         run.skipped(found);

@@ -4,7 +4,8 @@ use std::io::{self, BufReader, Cursor, Read};
 
 use rowfeed_model::job::FormatOptions;
 
-pub type Stream = Box<dyn Read + Send>;
+pub type Raw = Box<dyn Read + Send>;
+pub type Stream = rowfeed_format::Transcoder;
 
 /// bzip2 starts with letters, so its first block's own magic number is checked too.
 const MAGIC: [(&[u8], Compression); 5] = [
@@ -37,7 +38,7 @@ pub fn decode(
     let (start, compression) = sniff(&mut raw)?;
     let raw = Cursor::new(start).chain(raw);
     let buffered = |raw| BufReader::with_capacity(COMPRESSED_BUFFER, raw);
-    let plain: Stream = match compression {
+    let plain: Raw = match compression {
         None => Box::new(raw),
         Some(Compression::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(raw))),
         Some(Compression::Bzip2) => Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(raw))),

@@ -17,7 +17,7 @@ use rowfeed_model::source::{Feed, Position};
 use super::checkpoint::FileId;
 use super::chunker::{self, Chunker};
 use super::find::{Finder, Found, Input};
-use super::guard::Guard;
+use super::guard::{Ends, Guard};
 use super::lane::LaneName;
 use super::open;
 
@@ -51,7 +51,7 @@ impl Outset {
             let given = starts.get(&(found.path.clone(), found.stat.identity.inode)).copied();
             let length = given.or(self.options.from_end.then_some(found.stat.stamp.size));
             if let Some((length, file)) = length.zip(File::open(&found.path).ok()) {
-                self.old_parts.insert(found.stat.id(), Guard::of(&file, length));
+                self.old_parts.insert(found.stat.id(), Ends::of(&file, length).guard());
             }
         }
         Ok(())

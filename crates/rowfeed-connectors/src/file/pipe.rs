@@ -13,13 +13,13 @@ use std::time::{Duration, Instant};
 
 use rowfeed_format::{Head, SAMPLE_BYTES};
 use rowfeed_model::job::{FormatOptions, Job};
-use rowfeed_model::source::{Chunk, Feed, PASSING_LANE, Position};
+use rowfeed_model::source::{Feed, PASSING_LANE, Position};
 use rowfeed_model::{Error, Result, Stop};
 
 use super::chunker::{self, Chunker, Piece};
 use super::find::STDIN;
 use super::load::NO_RECORD;
-use super::open::{self, Stream};
+use super::open::{self, Raw};
 use super::run::Run;
 use super::unreadable;
 
@@ -44,7 +44,7 @@ pub struct Pipe {
     is_done: bool,
     has_sent: bool,
     /// When following: what has been sent, and may not be committed.
-    unconfirmed: VecDeque<Chunk>,
+    unconfirmed: VecDeque<Piece>,
     /// The offset up to which chunks have been let go.
     confirmed: u64,
 }
@@ -107,7 +107,7 @@ impl Pipe {
             .remedy("load those records again from where they came"));
         }
         self.confirm(least);
-        self.unconfirmed.iter().try_for_each(|chunk| feed.send(chunk.clone()))?;
+        self.unconfirmed.iter().try_for_each(|piece| self.offer(piece.clone(), feed))?;
         self.send_whole(feed)
     }
 
@@ -211,24 +211,35 @@ impl Pipe {
     }
 
     fn send(&mut self, piece: Piece, feed: &mut dyn Feed) -> Result<()> {
-        let Some(chunker) = self.chunker.as_ref().filter(|_| !piece.bytes.is_empty()) else {
+        if piece.bytes.is_empty() {
             return Ok(());
-        };
-        // Nothing can complete an unfinished record later, so the position passes that too.
-        let offset = chunker.offset + (piece.bytes.len() - piece.settled) as u64;
-        let chunk = chunker
-            .chunk(piece, Position { offset, detail: serde_json::json!({ "line": chunker.line }) });
+        }
         self.has_sent = true;
         if self.follow {
-            self.unconfirmed.push_back(chunk.clone());
+            self.unconfirmed.push_back(piece.clone());
         }
-        feed.send(chunk)
+        self.offer(piece, feed)
+    }
+
+    fn offer(&self, mut piece: Piece, feed: &mut dyn Feed) -> Result<()> {
+        let Some(chunker) = &self.chunker else { return Ok(()) };
+        if let Some(front) = chunker.before_end(&mut piece, feed) {
+            self.offer(front, feed)?;
+        }
+        let detail = serde_json::json!({ "line": piece.next_line });
+        let position = Position { offset: end_of(&piece), detail };
+        feed.send(chunker.chunk(piece, position))
     }
 
     fn confirm(&mut self, committed: u64) {
         self.confirmed = self.confirmed.max(committed);
-        while self.unconfirmed.pop_front_if(|chunk| chunk.position.offset <= committed).is_some() {}
+        while self.unconfirmed.pop_front_if(|piece| end_of(piece) <= committed).is_some() {}
     }
+}
+
+/// Nothing can complete an unfinished record later, so a pipe's position passes that too.
+fn end_of(piece: &Piece) -> u64 {
+    piece.offset + piece.bytes.len() as u64
 }
 
 impl Inflow {
@@ -262,7 +273,7 @@ fn pump(
     halt: &Stop,
 ) -> Result<Option<()>> {
     // Opening a FIFO waits for its writer, so that too happens here.
-    let raw: Stream = if path == Path::new(STDIN) {
+    let raw: Raw = if path == Path::new(STDIN) {
         Box::new(io::stdin())
     } else {
         Box::new(File::open(path).map_err(|cause| chunker::broken(&cause, false))?)
@@ -272,7 +283,7 @@ fn pump(
     let mut buffer = vec![0; BLOCK_BYTES];
     while !halt.is_requested() {
         match stream.read(&mut buffer) {
-            Ok(0) => return Ok(Some(())),
+            Ok(0) => return Ok(sender.send(Block::Bytes(stream.finish())).ok()),
             Ok(count) if sender.send(Block::Bytes(buffer[..count].to_vec())).is_err() => break,
             Err(cause) if cause.kind() != ErrorKind::Interrupted => {
                 return Err(chunker::broken(&cause, compressed));

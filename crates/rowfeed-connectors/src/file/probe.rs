@@ -59,10 +59,15 @@ pub fn probe(found: &Found, format: &FormatOptions, growing: bool) -> Result<Pro
         let flow = open::append(&mut content.stream, &mut head, wanted);
         let is_whole = matches!(flow, Ok(Flow::End)) && (content.compressed || !growing);
         let extent = if is_whole { Head::Whole } else { Head::Partial };
+        let length = head.len();
+        if is_whole {
+            head.extend(content.stream.finish());
+        }
         if let Some(layout) = chunker::detect(&head, extent, &found.name, format)? {
             let body = head.get(layout.body_start()..).unwrap_or_default();
-            let head_length = layout.body_start()
-                + layout.first_record(body, extent).map_or(0, |first| first.end);
+            let first_end = layout.first_record(body, extent).map_or(0, |first| first.end);
+            let head_length = length.min(layout.body_start() + first_end);
+            head.truncate(length);
             let probed = Probed {
                 found: Found { stat: content.stat, ..found.clone() },
                 layout: Arc::new(layout),

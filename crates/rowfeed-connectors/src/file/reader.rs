@@ -107,6 +107,7 @@ impl Reader {
             file: content.stat.identity,
             moved_to: (found.path != lane.name.path).then(|| lane::escape(&found.path)),
             open,
+            encoding: format.encoding.clone(),
             ..Checkpoint::default()
         };
         let mut reader = Self {
@@ -217,8 +218,10 @@ impl Reader {
         Err(self.chunker.locate(chunker::broken(cause, self.content.compressed)))
     }
 
-    /// After `send_settled`, if no more is to come: sends what that held back.
+    /// At the end of a file that will not grow: sends all that is left.
     pub fn send_rest(&mut self, feed: &mut dyn Feed) -> Result<()> {
+        self.chunker.half = self.content.stream.finish();
+        self.send_settled(feed)?;
         let piece = self.chunker.flush();
         if piece.bytes.is_empty() { Ok(()) } else { self.send(piece, true, feed) }
     }
@@ -228,10 +231,14 @@ impl Reader {
             && self.checkpoint.whole != Some(self.content.stat.stamp)
     }
 
-    fn send(&mut self, piece: Piece, is_last: bool, feed: &mut dyn Feed) -> Result<()> {
+    fn send(&mut self, mut piece: Piece, is_last: bool, feed: &mut dyn Feed) -> Result<()> {
+        if let Some(front) = self.chunker.before_end(&mut piece, feed) {
+            self.send(front, false, feed)?;
+        }
         self.hasher.update(&piece.bytes[..piece.settled]);
         let checkpoint = &mut self.checkpoint;
-        (checkpoint.offset, checkpoint.line) = (self.chunker.offset, self.chunker.line);
+        (checkpoint.offset, checkpoint.line) =
+            (piece.offset + piece.settled as u64, piece.next_line);
         checkpoint.hash = checkpoint::digest(&self.hasher);
         checkpoint.open = if piece.settled > 0 { piece.open } else { checkpoint.open };
         checkpoint.whole = (is_last && self.failure.is_none()).then_some(self.content.stat.stamp);

@@ -9,7 +9,7 @@ use rowfeed_model::{Error, Result};
 use super::find::Found;
 use super::ledger::{Kinship, LaneId, Ledger};
 use super::outset::Outset;
-use super::probe::Probed;
+use super::probe::{self, Probed};
 use super::reader::{Reader, Start};
 
 /// How often one remark is made before it is left out, and how many are made in all.
@@ -40,7 +40,33 @@ impl<'a> Run<'a> {
     }
 
     pub fn kinship(&mut self, file: &Probed, head: &[u8]) -> Result<Kinship> {
-        self.ledger.kinship(file, head, self.format, self.feed)
+        let kinship = self.ledger.kinship(file, head, self.format, self.feed)?;
+        if matches!(kinship, Kinship::None) && !self.keyed {
+            self.check_encoding(&file.found)?;
+        }
+        Ok(kinship)
+    }
+
+    /// Another encoding makes another first record, by which a loaded file would pass for new.
+    fn check_encoding(&mut self, found: &Found) -> Result<()> {
+        for checkpoint in self.ledger.checkpoints_at(found) {
+            let encoding = checkpoint.encoding.clone();
+            let then = FormatOptions { encoding, ..self.format.clone() };
+            if then.encoding != self.format.encoding
+                && probe::any_holds([found], checkpoint, &then, self.feed)?
+            {
+                let then = then.encoding.as_deref().unwrap_or("utf-8");
+                let message = format!(
+                    "{} was loaded as {then}, so loading it in another encoding could double rows",
+                    found.name
+                );
+                return Err(Error::fatal(message).remedy(
+                    "load it as before, and give --encoding to `rowfeed rejects replay`; or use \
+                     --mode replace to make the inputs the table's whole content",
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Gives the file its lane, or none if there is nothing in it to load.

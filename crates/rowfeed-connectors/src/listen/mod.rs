@@ -107,10 +107,6 @@ impl Source for Listener {
         if self.once { Extent::Finite } else { Extent::Endless }
     }
 
-    fn resumes_anywhere(&self) -> bool {
-        true
-    }
-
     fn start(&mut self, stop: &Stop, report: Reporter) -> Result<()> {
         let spool = Spool::open(self.folder.clone(), &self.options, Arc::clone(&report))?;
         if !self.once {

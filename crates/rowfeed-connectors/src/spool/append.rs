@@ -3,6 +3,7 @@
 //! An append only copies into the open group. The writer takes that group whole, so the slower
 //! the disk syncs, the more appends share one sync.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -67,13 +68,13 @@ pub struct Appender(pub(super) Arc<Shared>);
 impl Appender {
     /// Takes whole events, all or none. If `id` came before, they are dropped and counted, and the
     /// ticket stands for the first copy.
-    pub fn append(
+    pub fn append<'e>(
         &self,
-        events: &[u8],
+        events: impl Into<Cow<'e, [u8]>>,
         id: Option<&[u8]>,
         when_full: WhenFull,
     ) -> Result<Ticket, Refused> {
-        let (shared, id) = (&*self.0, id.map(ids::digest));
+        let (shared, events, id) = (&*self.0, events.into(), id.map(ids::digest));
         let mut state = shared.state();
         loop {
             if state.is_closed {
@@ -98,7 +99,14 @@ impl Appender {
             state.latest = state.open.ticket.clone();
             shared.work.notify_one();
         }
-        state.open.events.extend_from_slice(events);
+        match events {
+            // A large message becomes the group's buffer, so that it is not held twice.
+            Cow::Owned(mut events) if events.len() > GROUP_BYTES => {
+                events.splice(..0, state.open.events.iter().copied());
+                state.open.events = events;
+            }
+            events => state.open.events.extend_from_slice(&events),
+        }
         state.unsynced_ids.extend(id);
         state.open.ids.extend(id);
         state.must_keep |= when_full == WhenFull::Wait;

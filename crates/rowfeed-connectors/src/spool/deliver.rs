@@ -65,7 +65,8 @@ impl Spool {
             if let Some(failure) = failure {
                 return Err(failure);
             } else if durable > *sent {
-                feed.send(chunk(origin, cursor, durable)?)?;
+                let end = feed.end(&origin.lane).filter(|end| (*sent + 1..durable).contains(end));
+                feed.send(chunk(origin, cursor, end.unwrap_or(durable))?)?;
                 *sent = cursor.offset();
             } else if follow {
                 feed.wait(Duration::ZERO)?;

@@ -10,9 +10,13 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 pub const HEADER_BYTES: usize = 24;
+/// A frame that is larger than this is read a part at a time.
+const LARGE_BYTES: u64 = 4 << 20;
+pub const PART_BYTES: u64 = 512 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Header {
@@ -105,6 +109,35 @@ impl Frames {
         }
         self.skip(header);
         Ok(Some((header, events.split_off(header.events as usize))))
+    }
+
+    /// As `read`, but a large frame is only checked. Gives the place of the events left on disk.
+    pub fn read_lazily(
+        &mut self,
+        events: &mut Vec<u8>,
+    ) -> io::Result<Option<(Header, Range<u64>)>> {
+        let Some(header) = self.header()?.filter(|header| header.size() > LARGE_BYTES) else {
+            return Ok(self.read(events)?.map(|(header, _)| (header, 0..0)));
+        };
+        let (start, end) = (self.place + HEADER_BYTES as u64, self.place + header.size());
+        let (mut checksum, mut buffer) = (crc32fast::Hasher::new(), vec![0; PART_BYTES as usize]);
+        for place in (start..end).step_by(buffer.len()) {
+            let part = &mut buffer[..(end - place).min(PART_BYTES) as usize];
+            if !self.fill(part, place)? {
+                return Ok(None);
+            }
+            checksum.update(part);
+        }
+        if checksum.finalize() != header.checksum {
+            return Ok(None);
+        }
+        self.skip(header);
+        Ok(Some((header, start..start + u64::from(header.events))))
+    }
+
+    pub fn bytes_at(&self, place: u64, length: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length as usize];
+        self.file.read_exact_at(&mut bytes, place).map(|()| bytes)
     }
 
     /// Whether the frame that could not be read is the file's last, as a torn one would be.

@@ -1,13 +1,13 @@
 //! From a payload to the events that the spool keeps, one for each record, good or bad.
 
 use bumpalo::Bump;
-use rowfeed_format::{Head, MAX_RECORD_BYTES, detect, event};
+use rowfeed_format::{Head, Layout, MAX_RECORD_BYTES, detect, event};
 use rowfeed_model::job::{Format, FormatOptions};
 use rowfeed_model::source::Decoder;
 use rowfeed_model::time::Timestamp;
 use rowfeed_model::{Field, Flaw, Value, excerpt};
 
-use super::http::{Failure, STEP_BYTES, Status};
+use super::http::{Failure, STEP_BYTES, Status, make_room};
 use super::payload::Payload;
 use crate::listen::Connection;
 
@@ -32,7 +32,7 @@ pub struct Events {
 }
 
 impl Envelope<'_> {
-    pub fn wrap(&self, payload: &Payload, connection: &mut Connection) -> Result<Events, Failure> {
+    pub fn wrap(&self, payload: Payload, connection: &mut Connection) -> Result<Events, Failure> {
         let stated = payload.time.as_deref().map(stated_time).transpose()?;
         let time = stated.filter(|it| it.as_nanos() != 0).unwrap_or_else(Timestamp::now);
         let lifts_time = self.lifts_time && stated.is_none();
@@ -48,20 +48,21 @@ impl Envelope<'_> {
                 _ => Err(Status::BAD_REQUEST.because("the body holds no record")),
             };
         };
-        let body = payload.bytes.get(layout.body_start()..).unwrap_or_default();
+        let length = payload.bytes.len();
         let (mut events, mut first_flaw, mut overflows) = (Events::default(), None::<Flaw>, false);
         let address = self.address.map(|(name, address)| (name, Some(address)));
         let lifting: Vec<_> = [(TIME_FIELD, None)].into_iter().chain(address).collect();
         let mut held = 0;
-        layout.decode(body, &Bump::new(), &mut |span, fields| {
-            let (record, out) = (body.get(span).unwrap_or_default(), &mut events.bytes);
+        each_record(&layout, payload.bytes, |record, fields| {
+            let out = &mut events.bytes;
             overflows |= record.len() > MAX_RECORD_BYTES || out.len() > self.max_bytes;
             if overflows {
                 return;
             }
             if out.len() + record.len() > held {
-                held = out.len() + record.len() + STEP_BYTES.min(body.len());
-                connection.hold(body.len() + held);
+                held = out.len() + record.len() + STEP_BYTES.min(length);
+                connection.hold(length + held);
+                make_room(out, held - out.len());
             }
             let own = fields.as_ref().ok().filter(|_| lifts_time).and_then(|it| own_time(it));
             let start = out.len();
@@ -89,6 +90,28 @@ impl Envelope<'_> {
                 Err(Status::BAD_REQUEST.because(format!("no record can be read: {flaw}")))
             }
             _ => Ok(events),
+        }
+    }
+}
+
+/// Decodes a step at a time and lets go of what is behind it, so that a large body shrinks as its
+/// events grow.
+fn each_record(
+    layout: &Layout,
+    mut body: Vec<u8>,
+    mut each: impl FnMut(&[u8], Result<&[Field], Flaw>),
+) {
+    let (mut at, mut window) = (layout.body_start(), STEP_BYTES);
+    while let Some(rest @ [_, ..]) = body.get(at..) {
+        let length = rest.get(..window).and_then(|start| layout.cut(start).ok());
+        let step = &rest[..length.unwrap_or(rest.len())];
+        layout.decode(step, &Bump::new(), &mut |span, fields| {
+            each(step.get(span).unwrap_or_default(), fields);
+        });
+        (at, window) = (at + step.len(), if step.is_empty() { window * 2 } else { STEP_BYTES });
+        if at > STEP_BYTES.max(body.len() / 8) {
+            body.drain(..std::mem::take(&mut at));
+            body.shrink_to_fit();
         }
     }
 }

@@ -243,12 +243,24 @@ impl Exchange {
         while body.len() < end {
             let (start, step) = (body.len(), STEP_BYTES.min(end - body.len()));
             self.connection().hold(start + step);
+            make_room(body, step);
             body.resize(start + step, 0);
             self.input.read_exact(&mut body[start..]).map_err(|error| {
                 if error.kind() == ErrorKind::UnexpectedEof { cut_short() } else { error }
             })?;
         }
         Ok(())
+    }
+}
+
+/// Lets a buffer grow by `more`. A large one gets so much address space that the allocator maps it
+/// on its own: only the part in use takes memory, and dropping it gives that back at once. From a
+/// thread's heap, it would stay with the process for as long as that heap does.
+pub fn make_room(buffer: &mut Vec<u8>, more: usize) {
+    const LARGE_BYTES: usize = 1 << 20;
+    const ALWAYS_MAPPED_BYTES: usize = 33 << 20;
+    if buffer.len() + more > LARGE_BYTES {
+        buffer.reserve(more.max(ALWAYS_MAPPED_BYTES.saturating_sub(buffer.len())));
     }
 }
 

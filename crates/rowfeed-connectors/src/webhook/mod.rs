@@ -141,12 +141,11 @@ impl Webhook {
             lifts_time: self.options.forms,
             max_bytes: self.max_body_bytes.max(self.max_expanded_bytes) + MAX_OVERHEAD_BYTES,
         };
-        let events = envelope.wrap(&read(request, body), connection)?;
+        let events = envelope.wrap(read(request, body), connection)?;
 
         let key = request.header("idempotency-key").filter(|key| !key.is_empty());
         let id = key.map(|key| format!("{key}\n{tag}").into_bytes());
-        let ticket = spool.append(&events.bytes, id.as_deref(), WhenFull::Refuse);
-        drop(events.bytes);
+        let ticket = spool.append(events.bytes, id.as_deref(), WhenFull::Refuse);
         ticket.and_then(|ticket| spool.wait_durable(ticket)).map_err(|refused| {
             Status::UNAVAILABLE.because(format!("{refused}: send the request again later"))
         })?;

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode;
 use rowfeed_model::excerpt;
 use rowfeed_model::job::Format;
 
-use super::http::{Failure, Request, STEP_BYTES, Status, too_large};
+use super::http::{Failure, Request, STEP_BYTES, Status, make_room, too_large};
 use crate::listen::Connection;
 
 const RECORD_FIELDS: [(&str, Format); 3] =
@@ -76,6 +76,7 @@ pub fn expand(
     };
     let mut expanded = Vec::new();
     loop {
+        make_room(&mut expanded, STEP_BYTES);
         let read = (&mut decoder).take(STEP_BYTES as u64).read_to_end(&mut expanded);
         let read = read.map_err(|error| {
             Status::BAD_REQUEST.because(format!("the body cannot be decompressed: {error}"))

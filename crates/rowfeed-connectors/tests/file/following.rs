@@ -208,6 +208,54 @@ fn an_edit_stops_the_job() {
 }
 
 #[test]
+fn an_edit_that_looks_like_a_rotation_stops_the_job_too() {
+    let rewrites: [fn(&World, String); 4] = [
+        |world, edited| world.write("a.jsonl", edited),
+        |world, edited| {
+            world.write(".edited", edited);
+            world.rename(".edited", "a.jsonl");
+        },
+        |world, edited| {
+            world.write("a.jsonl", lines(0..1));
+            sleep(A_WHILE * 3);
+            world.append("a.jsonl", &edited[lines(0..1).len()..]);
+        },
+        |world, edited| {
+            world.remove("a.jsonl");
+            sleep(A_WHILE * 3);
+            world.write("a.jsonl", edited);
+        },
+    ];
+    let edits = [lines(0..1) + &lines(2..100), lines(0..1) + &lines(95..100), lines(0..3)];
+    std::thread::scope(|scope| {
+        for (rewrite, edited) in rewrites.iter().flat_map(|it| edits.iter().map(move |to| (it, to)))
+        {
+            scope.spawn(move || {
+                let world = World::new();
+                world.write("a.jsonl", lines(0..100));
+                let running = world.follow(&["a.jsonl"]);
+                world.await_rows(100);
+                rewrite(&world, edited.clone());
+                assert_mentions(running.end().unwrap_err(), &["a.jsonl", "--again"]);
+                assert_eq!(world.numbers(), range(0..100));
+            });
+        }
+    });
+}
+
+#[test]
+fn a_truncated_log_that_repeats_only_its_banner_is_new_even_without_a_copy() {
+    let world = World::new();
+    world.write("app.log", lines(0..100));
+    let running = world.follow(&["app.log"]);
+    world.await_rows(100);
+    world.write("app.log", lines(0..1) + &lines(200..202));
+    world.await_rows(103);
+    running.stop();
+    assert_eq!(world.numbers(), [range(0..100), vec![0, 200, 201]].concat());
+}
+
+#[test]
 fn an_archive_is_read_once_it_is_complete() {
     let world = World::new();
     let packed = gzip(lines(0..2000));

@@ -189,7 +189,13 @@ impl Running {
         self.stop();
     }
 
+    /// Waits for the source to end by itself, and stops it if that takes too long.
     pub fn end(self) -> Result<()> {
+        let start = Instant::now();
+        while !self.thread.is_finished() && start.elapsed() < Duration::from_secs(30) {
+            thread::sleep(Duration::from_millis(2));
+        }
+        self.stop.request();
         self.thread.join().unwrap()
     }
 }

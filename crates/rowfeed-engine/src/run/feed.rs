@@ -21,6 +21,7 @@ pub struct Intake<'a> {
     pub messages: Sender<Message>,
     pub work: Sender<Work>,
     pub history: History,
+    pub superseded: HashMap<String, Vec<Position>>,
     pub lost: HashSet<String>,
     /// By claimed lane, the offset that each output has reached.
     pub have: HashMap<String, Arc<[u64]>>,
@@ -64,6 +65,10 @@ impl Feed for Intake<'_> {
         &self.history
     }
 
+    fn superseded(&self, lane: &str) -> Vec<Position> {
+        self.superseded.get(lane).cloned().unwrap_or_default()
+    }
+
     fn claim(&mut self, lanes: &[&str]) -> Result<Vec<Vec<Option<Position>>>> {
         let (reply, replied) = bounded(1);
         let claim = Message::Claim(lanes.iter().map(|&lane| lane.to_owned()).collect(), reply);
@@ -80,17 +85,15 @@ impl Feed for Intake<'_> {
         self.have.insert(lane.to_owned(), vec![0; self.run.pipeline.outlets.len()].into());
     }
 
-    fn send(&mut self, mut chunk: Chunk) -> Result<()> {
+    fn end(&self, lane: &str) -> Option<u64> {
+        self.run.halt().as_ref().filter(|halt| halt.lane == lane).map(|halt| halt.offset)
+    }
+
+    fn send(&mut self, chunk: Chunk) -> Result<()> {
         let end = chunk.offset_of(chunk.bytes.len()).max(chunk.offset + 1);
         let halt =
             self.run.halt().clone().filter(|it| it.lane == chunk.origin.lane && it.offset < end);
-        let Some(halt) = halt else { return self.pass_on(chunk) };
-        if self.run.resumes_anywhere && halt.offset > chunk.offset {
-            chunk.bytes.truncate((halt.offset - chunk.offset) as usize);
-            chunk.position = Position { offset: halt.offset, detail: serde_json::Value::Null };
-            self.pass_on(chunk)?;
-        }
-        Err(halt.error)
+        halt.map_or_else(|| self.pass_on(chunk), |halt| Err(halt.error))
     }
 
     fn committed(&self, lane: &str) -> u64 {

@@ -71,14 +71,13 @@ struct Run<'p> {
     observer: Observer<'p>,
     stop: &'p Stop,
     extent: Extent,
-    resumes_anywhere: bool,
     /// Tells this run's locks from any other's.
     id: String,
     halt: Mutex<Option<Halt>>,
 }
 
 /// A bad record at which a strict output stops the job, once all before it is committed.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 struct Halt {
     lane: String,
     offset: u64,
@@ -113,7 +112,6 @@ impl Pipeline {
             observer,
             stop,
             extent: source.extent(),
-            resumes_anywhere: source.resumes_anywhere(),
             id,
             halt: Mutex::default(),
         };
@@ -152,7 +150,7 @@ impl Run<'_> {
         let mut sent = HashSet::default();
         let mut delay = FIRST_DELAY;
         loop {
-            let before = committed(tracks);
+            let (before, halt) = (committed(tracks), self.halt().clone());
             let attempt = Writer::open(self, tracks).and_then(|writer| match writer {
                 Some(writer) => flow::run(self, writer, source, &mut sent),
                 None => Ok(()),
@@ -160,6 +158,10 @@ impl Run<'_> {
             let Err(error @ Error { kind: ErrorKind::Transient, .. }) = attempt else {
                 return attempt.map_err(Error::not_a_rows);
             };
+            // Starting over to stop short of a bad record is no failure, and needs no wait.
+            if *self.halt() != halt {
+                continue;
+            }
             if committed(tracks) > before {
                 delay = FIRST_DELAY;
             }

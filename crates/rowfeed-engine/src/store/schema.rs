@@ -47,7 +47,7 @@ impl Change {
                 change.statements.push(format!("ALTER TABLE {table} ADD COLUMN {definition}"));
                 change.summaries.push(format!("added the column {definition} to {name}"));
             }
-            change.widen_columns(db, needs);
+            change.widen_columns(db, &plan.key, needs);
         } else if let Some(model) = router.model(db)? {
             change.statements = db.connection.create_like(name, &model.name)?;
             change.result = Table { name: name.clone(), ours: false, ..Table::clone(&model) };
@@ -91,7 +91,12 @@ impl Change {
             if let (None, Some(doubt)) = (&declared, new.doubt()) {
                 self.doubts.push(format!("the column {name:?} is text: {}", doubt));
             }
-            let ty = declared.or_else(|| new.ty.clone()).unwrap_or(Type::TEXT);
+            let spec = &router.outlet.spec;
+            let is_named =
+                |key: &String| db.dialect.column_name(key).to_lowercase() == name.to_lowercase();
+            let is_key = spec.mode.is_keyed() && spec.key.iter().any(is_named);
+            let inferred = new.ty.as_ref().map(|ty| if is_key { key_type(ty) } else { ty.clone() });
+            let ty = declared.or(inferred).unwrap_or(Type::TEXT);
             let sql_type = router.outlet.listing(&new.field).and_then(|it| it.sql_type.clone());
             let sql_type = sql_type.unwrap_or_else(|| db.dialect.type_name(&ty));
             definitions.push(format!("{} {sql_type}", db.dialect.quote(&name)));
@@ -100,8 +105,9 @@ impl Change {
         definitions
     }
 
-    fn widen_columns(&mut self, db: &Database, needs: &Needs) {
+    fn widen_columns(&mut self, db: &Database, key: &[usize], needs: &Needs) {
         for (&at, (to, why)) in &needs.widened {
+            let to = &if key.contains(&at) { key_type(to) } else { to.clone() };
             let column = &mut self.result.columns[at];
             let sql_type = db.dialect.type_name(to);
             let note = widening_note(&self.result.name, column, &sql_type, why);
@@ -134,8 +140,27 @@ impl Change {
                 Err(error) => return Err(failed(error, &attempt)),
             });
         }
-        notes.extend(self.doubts);
+        // The column keeps its type and the input its position, so a flag alone changes nothing.
+        let step = format!(", which takes effect once {} is dropped and loaded again", table.name);
+        notes.extend(self.doubts.into_iter().map(|doubt| doubt + &step));
         Ok(notes)
+    }
+}
+
+/// The statement that creates a schema, if the database has schemas and lacks this one.
+pub fn create_missing(db: &mut Database, schema: Option<&str>) -> Result<Option<String>> {
+    let Some((find, schema)) = db.dialect.find_schema().zip(schema) else { return Ok(None) };
+    let found = db.connection.query(find, &[schema])?.rows;
+    let is_missing = !found.iter().flatten().flatten().any(|name| name == schema);
+    Ok(is_missing.then(|| format!("CREATE SCHEMA IF NOT EXISTS {}", db.dialect.quote(schema))))
+}
+
+/// What a key is stored as, if its values look like `ty`. As decimals, the versions `1.1` and
+/// `1.10` would be one key.
+fn key_type(ty: &Type) -> Type {
+    match ty {
+        Type::Int64 | Type::Date | Type::Timestamp { .. } | Type::Uuid | Type::Bytes => ty.clone(),
+        _ => Type::TEXT,
     }
 }
 
@@ -144,7 +169,7 @@ fn widening_note(table: &TableName, column: &Column, to: &str, why: &Flaw) -> St
     format!("widened {name:?} of {table} from {sql_type} to {to}: {}", why.reason())
 }
 
-fn failed(error: Error, statement: &str) -> Error {
+pub fn failed(error: Error, statement: &str) -> Error {
     let gist = statement.split(['(', '\n']).next().unwrap_or_default().trim_end();
     error.not_a_rows().context(format_args!("could not {gist}"))
 }

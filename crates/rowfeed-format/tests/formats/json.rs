@@ -115,7 +115,7 @@ fn an_array_is_cut_right_after_an_element() {
 fn tails() {
     assert_eq!(tail("x.json", "{\"a\":1}"), Tail::Nothing);
     assert_eq!(tail("x.json", "{\"a\":1}\n{\"a\":"), Tail::Unfinished);
-    assert_eq!(tail("x.json", "{\"a\":1}\noops"), Tail::Open);
+    assert_eq!(tail("x.json", "{\"a\":1}\noops"), Tail::Unfinished);
     assert_eq!(tail("x.json", "{\"a\":\n{\"a\":1}\n"), Tail::Unfinished);
     assert_eq!(tail("x.json", "[{\"a\":1}]\n"), Tail::Nothing);
     assert_eq!(tail("x.json", "[{\"a\":1}"), Tail::Unfinished);

@@ -120,16 +120,33 @@ impl Follower<'_> {
             );
             return Ok(Verdict::Rest);
         }
-        if !self.hand_over(run, &file)? {
+        // A rewrite that is under way may not yet hold the records that give it away.
+        let is_written =
+            has_settled || stat.identity.born.is_some_and(|born| checkpoint::age(born) >= SETTLE);
+        if !self.hand_over(run, &file, &head, is_written)? {
             return Ok(Verdict::Later);
+        }
+        if let Some((lane, traces)) = run.ledger.traces_for(&file) {
+            if !has_settled && traces.taken_at.elapsed() < SETTLE {
+                return Ok(Verdict::Later);
+            }
+            if traces.may_be_in(&file, &head, run.feed)? {
+                run.ledger.release(lane, None, Fate::Unknown);
+            }
         }
         let kinship = run.kinship(&file, &head)?;
         Ok(run.assign(&file, kinship).map_or(Verdict::Rest, |lane| Verdict::Read(file, lane)))
     }
 
     /// Frees the lane of a discarded file of which this one may be the new version or the archive.
-    /// Returns false if such a file has to be read to its end first.
-    fn hand_over(&mut self, run: &mut Run, file: &Probed) -> Result<bool> {
+    /// Returns false if such a file has to be read to its end first, or this one to be written.
+    fn hand_over(
+        &mut self,
+        run: &mut Run,
+        file: &Probed,
+        head: &[u8],
+        is_written: bool,
+    ) -> Result<bool> {
         for index in (0..self.tails.len()).rev() {
             let tail = &self.tails[index];
             if run.ledger[tail.lane].name.head_hash != file.head_hash || !tail.is_discarded() {
@@ -141,10 +158,14 @@ impl Follower<'_> {
             let Some(sent) = tail.reader.sent().or(run.ledger[tail.lane].furthest()) else {
                 continue;
             };
-            // A log's successor starts small. What takes its place at full size is an edit.
-            let is_edit = tail.found.path == file.found.path
-                && !tail.was_vacant
-                && file.found.stat.stamp.size >= tail.reader.cursor;
+            // A log's successor starts small, and with records of its own.
+            let is_in_its_place = tail.found.path == file.found.path;
+            let is_full_size = !tail.was_vacant && file.found.stat.stamp.size >= tail.reader.cursor;
+            let is_edit = is_in_its_place
+                && (is_full_size || tail.ends.traces().may_be_in(file, head, run.feed)?);
+            if is_in_its_place && !is_full_size && !is_written {
+                return Ok(false);
+            }
             if is_edit || probe::any_holds([&file.found], sent, run.format, run.feed)? {
                 self.close(run, index, if is_edit { Fate::Unknown } else { Fate::Left });
             }

@@ -171,6 +171,8 @@ impl<'a> Follower<'a> {
     fn close(&mut self, run: &mut Run, index: usize, fate: Fate) -> Found {
         let tail = self.tails.remove(index);
         run.ledger.release(tail.lane, tail.reader.sent(), fate);
+        let is_gone = fate == Fate::Truncated || (fate == Fate::Left && tail.is_discarded());
+        run.ledger.keep_traces(tail.lane, is_gone.then(|| tail.ends.traces()));
         tail.found
     }
 }

@@ -8,7 +8,7 @@ use rowfeed_model::Result;
 
 use crate::file::checkpoint::Stat;
 use crate::file::find::Found;
-use crate::file::guard::{Change, Guard};
+use crate::file::guard::{Change, Ends};
 use crate::file::ledger::LaneId;
 use crate::file::probe::Probed;
 use crate::file::reader::{Filled, Reader};
@@ -32,8 +32,8 @@ pub struct Tail {
     /// Whether its path has been seen without a file, or with an empty one.
     pub was_vacant: bool,
     pub changed_at: Instant,
+    pub ends: Ends,
     compressed: bool,
-    guard: Guard,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +59,7 @@ impl Tail {
         leaving: bool,
     ) -> Self {
         reader.move_cursor();
-        let guard = Guard::of(reader.file(), reader.cursor);
+        let ends = Ends::of(reader.file(), reader.cursor);
         let Probed { found, compressed, .. } = file;
         Self {
             found,
@@ -70,8 +70,8 @@ impl Tail {
             leaving,
             was_vacant: false,
             changed_at: Instant::now(),
+            ends,
             compressed,
-            guard,
         }
     }
 
@@ -99,23 +99,22 @@ impl Tail {
 
         let filled = self.reader.fill();
         let read = self.reader.move_cursor();
-        // In this order, an old guard that still holds vouches for the read and for the new guard.
-        let guard = Guard::of(self.reader.file(), self.reader.cursor);
-        match std::mem::replace(&mut self.guard, guard).change(self.reader.file()) {
+        // In this order, an old guard that still holds vouches for the read and for the new ends.
+        let ends = Ends::of(self.reader.file(), self.reader.cursor);
+        match self.ends.guard().change(self.reader.file()) {
             Some(Change::Truncated) => return Ok(Polled::Truncated),
             Some(Change::Edited) => return Ok(Polled::Edited),
-            None => {}
+            None => self.ends = ends,
         }
         run.progress(read);
         let was_behind = std::mem::replace(&mut self.behind, filled == Filled::More);
         match filled {
             Filled::More => self.reader.send_some(run.feed)?,
+            Filled::End if self.compressed => {
+                return self.reader.send_rest(run.feed).map(|()| Polled::Done);
+            }
             Filled::End => self.reader.send_settled(run.feed)?,
             Filled::Lengthened => return Ok(Polled::Edited),
-        }
-        if self.compressed && !self.behind {
-            self.reader.send_rest(run.feed)?;
-            return Ok(Polled::Done);
         }
         Ok(if read > 0 || was_behind { Polled::Read } else { Polled::Touched })
     }

@@ -13,7 +13,7 @@ use rowfeed_model::{Error, ErrorKind, Result, Type, Value};
 pub use positions::LaneState;
 pub use rejects::{Context, Reject};
 
-use super::Database;
+use super::{Database, schema};
 
 pub const POSITIONS: &str = "rowfeed_positions";
 pub const REJECTS: &str = "rowfeed_rejects";
@@ -51,18 +51,15 @@ impl Ledger {
             return Ok(ledger);
         }
         db.lock(POSITIONS)?;
-        let statements = definitions(db.dialect, schema);
-        let refused = |error: Error| {
-            match error.kind {
-            ErrorKind::Fatal => error.context("could not create rowfeed's own tables").remedy(format!(
-                "name a schema in which this role may create them with --rowfeed-schema, or have \
-                 the database's administrator run:\n\n{};\nGRANT SELECT, INSERT, UPDATE, DELETE ON \
-                 {} TO <this role>;",
-                statements.join(";\n"),
-                TABLES.map(|table| db.dialect.table(&name(schema, table))).join(", "),
-            )),
+        let dialect = db.dialect;
+        let new_schema = schema::create_missing(db, schema)?;
+        let statements: Vec<_> =
+            new_schema.into_iter().chain(definitions(dialect, schema)).collect();
+        let refused = |error: Error| match error.kind {
+            ErrorKind::Fatal => error
+                .context("could not create rowfeed's own tables")
+                .remedy(for_administrator(dialect, schema, &statements)),
             _ => error,
-        }
         };
         for statement in &statements {
             db.connection.query(statement, &[]).map_err(refused)?;
@@ -119,6 +116,18 @@ impl Account {
 
 fn name(schema: Option<&str>, table: &str) -> TableName {
     TableName { schema: schema.map(str::to_owned), name: table.to_owned() }
+}
+
+fn for_administrator(dialect: &dyn Dialect, schema: Option<&str>, statements: &[String]) -> String {
+    let tables = TABLES.map(|table| dialect.table(&name(schema, table))).join(", ");
+    let usage = schema.map(|schema| format!("USAGE ON SCHEMA {}", dialect.quote(schema)));
+    let rights = usage.into_iter().chain([format!("SELECT, INSERT, UPDATE, DELETE ON {tables}")]);
+    let grants: String = rights.map(|right| format!("\nGRANT {right} TO <this role>;")).collect();
+    format!(
+        "name a schema in which this role may create them with --rowfeed-schema, or have the \
+         database's administrator run:\n\n{};{grants}",
+        statements.join(";\n"),
+    )
 }
 
 fn definitions(dialect: &dyn Dialect, schema: Option<&str>) -> [String; 3] {

@@ -1,7 +1,5 @@
 //! Memory is bounded, and input past a limit is refused.
 
-use std::fs;
-
 use super::ids;
 use crate::support::{Scene, lines, on_every_database};
 
@@ -17,10 +15,9 @@ fn memory_does_not_grow_with_a_transaction(scene: &Scene) {
     let record = format!("{{\"n\":1,\"body\":\"{}\"}}\n", "x".repeat(20_000));
     let mut running = scene.rowfeed("load - --table t").spawn();
     (0..RECORDS).for_each(|_| running.send(&record));
-    let status = fs::read_to_string(format!("/proc/{}/status", running.id())).unwrap();
+    let peak = running.peak_mib();
     running.wait().loaded(RECORDS);
-    let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
-    assert!(peak.parse::<u64>().unwrap() < 150 << 10, "{peak} KiB");
+    assert!(peak < 150, "{peak} MiB");
 }
 
 fn a_record_past_the_size_limit_stops_the_job_at_its_place(scene: &Scene) {

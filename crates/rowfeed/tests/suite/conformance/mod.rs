@@ -2,6 +2,7 @@
 
 mod defaults;
 mod formats;
+mod half_written;
 mod inspecting;
 mod job_files;
 mod keyed;
@@ -12,6 +13,7 @@ mod rejects;
 mod replace;
 mod rerunning;
 mod routing;
+mod strict;
 mod tables;
 mod values;
 

@@ -10,6 +10,7 @@ on_every_database!(
     a_replay_overwrites_only_when_told_to,
     a_replay_goes_by_version_if_there_is_one,
     a_replay_takes_a_date_order,
+    a_replay_takes_an_encoding,
     every_format_replays_without_its_file,
     a_mended_query_rescues_a_reject,
     rejects_are_chosen_by_table_and_id,
@@ -68,6 +69,24 @@ fn a_replay_takes_a_date_order(scene: &Scene) {
     scene.run("load t.csv").loaded_and_rejected(0, 1);
     scene.run("rejects replay --date-order dmy").loaded(1);
     assert_eq!(scene.sql("SELECT day FROM t"), "2025-04-03");
+}
+
+fn a_replay_takes_an_encoding(scene: &Scene) {
+    scene.write("t.csv", b"n;p\nM\xfcller;1\nA;2\n");
+    let advice = "rejects replay --encoding windows-1252";
+    scene.run("load t.csv").loaded_and_rejected(1, 1).says(advice);
+    scene.run("rejects replay --encoding klingon").exits(2);
+    scene.run(advice).loaded(1);
+
+    scene.append("t.csv", b"\x80;3\n");
+    scene.run("load t.csv --encoding windows-1252").exits(1).says("could double rows");
+    scene.run("load t.csv").loaded_and_rejected(0, 1);
+    // This reject is UTF-8 already, and must not be decoded twice.
+    scene.write("u.csv", b"n;p;q\n\xe9;4;x\n");
+    scene.run("load u.csv --table t --encoding latin1 --extra reject").loaded_and_rejected(0, 1);
+    scene.write("job.yaml", "from: t.csv\ntable: t\nencoding: windows-1252\nextra: ignore\n");
+    scene.run("rejects replay --table t --job job.yaml").loaded(2);
+    assert_eq!(scene.sql("SELECT n FROM t ORDER BY p"), "Müller\nA\n€\né");
 }
 
 fn every_format_replays_without_its_file(scene: &Scene) {

@@ -4,6 +4,8 @@ use super::ids;
 use crate::support::{Scene, lines, on_every_database};
 
 on_every_database!(direct:
+    the_note_on_a_text_column_names_a_step_that_works,
+    a_key_is_never_a_decimal,
     a_new_field_adds_a_column_and_keeps_its_first_value,
     integers_widen_to_decimals_and_then_to_text,
     widening_to_text_keeps_every_digit,
@@ -157,4 +159,33 @@ fn a_key_still_matches_itself_after_widening(scene: &Scene) {
     scene.append("t.jsonl", "{\"id\":\"x\"}\n{\"id\":\"2024-01-01T10:00:00\",\"v\":2}\n");
     scene.run(&format!("load t.jsonl {upsert}"));
     assert_eq!(scene.sql("SELECT v FROM t WHERE v > 0"), "2");
+}
+
+fn the_note_on_a_text_column_names_a_step_that_works(scene: &Scene) {
+    let cases = [
+        ("03/04/2025", "05/06/2025", "--date-order", "dmy", "2025-06-05"),
+        ("1.234", "2.345", "--decimal", "comma", "2345"),
+        ("10", "n/a", "--null", "n/a", "10"),
+    ];
+    for (usual, last, flag, value, most) in cases {
+        scene.write("t.csv", format!("id;v\n{}2;{last}\n3;\n", format!("1;{usual}\n").repeat(5)));
+        scene.run("load t.csv").loaded(7).says(flag).says("is dropped and loaded again");
+        scene.sql("DROP TABLE t");
+        scene.run(&format!("load t.csv {flag} {value}")).loaded(7).never_says("is text");
+        assert_eq!(scene.sql("SELECT max(v) FROM t"), most);
+        scene.sql("DROP TABLE t");
+    }
+}
+
+fn a_key_is_never_a_decimal(scene: &Scene) {
+    scene.write("t.csv", "Version,n\n1.10,1\n1.1,2\n");
+    scene.run("load t.csv --mode upsert --key version").loaded(2);
+    assert_eq!(scene.sql("SELECT * FROM t ORDER BY n"), "1.10|1\n1.1|2");
+
+    scene.write("u.csv", "id,n\n10,1\n9,2\n");
+    scene.run("load u.csv --mode upsert --key id").loaded(2);
+    assert_eq!(scene.sql("SELECT max(id) FROM u"), "10");
+    scene.append("u.csv", "9.10,3\n9.1,4\n9,5\n");
+    scene.run("load u.csv --mode upsert --key id").loaded(3);
+    assert_eq!(scene.sql("SELECT * FROM u ORDER BY n"), "10|1\n9.10|3\n9.1|4\n9|5");
 }

@@ -143,3 +143,17 @@ fn two_outputs_of_one_job_share_a_file_if_they_are_told_apart() {
         assert_eq!(read(&scene, "out"), ids(0..2).repeat(2));
     }
 }
+
+#[test]
+fn a_huge_transaction_waits_on_disk_rather_than_in_memory() {
+    const RECORDS: u64 = 12_000;
+    let scene = Scene::sqlite();
+    let record = format!("{{\"body\":\"{}\"}}\n", "x".repeat(20_000));
+    let mut running = scene.rowfeed("load - --to file://out.jsonl").spawn();
+    (0..RECORDS).for_each(|_| running.send(&record));
+    let peak = running.peak_mib();
+    assert_eq!(length(&scene, "out.jsonl"), 0);
+    running.wait().loaded(RECORDS);
+    assert_eq!(length(&scene, "out.jsonl"), RECORDS * record.len() as u64);
+    assert!(peak < 100, "{peak} MiB");
+}

@@ -120,3 +120,18 @@ fn an_update_that_a_policy_hides_does_not_count_as_loaded() {
     assert_eq!(it.sql("SELECT v FROM t WHERE id = 1"), "0");
     assert_ne!(outcome.code, Some(0), "{outcome}");
 }
+
+#[test]
+fn a_missing_schema_for_the_ledger_is_created_or_asked_for() {
+    let it = Restricted::new();
+    let load = "load t.csv --rowfeed-schema Books";
+    let refused = it.rowfeed(load).run();
+    let (_, ddl) = refused.exits(1).says("CREATE SCHEMA").stderr.split_once("run:\n").unwrap();
+    it.scene.sql(&ddl.replace("<this role>", &it.role));
+    it.rowfeed(load).run().loaded(2);
+
+    it.scene.run("check t.csv --table u --rowfeed-schema fresh").exits(0);
+    assert_eq!(it.sql("SELECT count(*) FROM pg_namespace WHERE nspname = 'fresh'"), "0");
+    it.scene.run("load t.csv --table u --rowfeed-schema fresh").loaded(2);
+    assert_eq!(it.scene.count("fresh.rowfeed_positions"), 1);
+}
