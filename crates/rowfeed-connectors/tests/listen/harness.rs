@@ -208,7 +208,7 @@ pub fn events(numbers: Range<u32>) -> Vec<u8> {
 }
 
 pub fn put(appender: &Appender, numbers: Range<u32>, id: Option<&str>) {
-    let ticket = appender.append(&events(numbers), id.map(str::as_bytes), WhenFull::Wait);
+    let ticket = appender.append(events(numbers), id.map(str::as_bytes), WhenFull::Wait);
     appender.wait_durable(ticket.unwrap()).unwrap();
 }
 

@@ -116,10 +116,10 @@ fn a_full_spool_refuses_or_waits_and_takes_more_once_it_is_loaded() {
     let appender = spool.appender();
     // One message may pass the limit, or a large one could never be taken.
     put(&appender, 0..100, Some("large"));
-    let refused = appender.append(&events(100..101), Some(b"next"), WhenFull::Refuse);
+    let refused = appender.append(events(100..101), Some(b"next"), WhenFull::Refuse);
     assert_eq!(refused.err(), Some(Refused::Full));
     put(&appender, 0..100, Some("large"));
-    let waiting = thread::spawn(move || appender.append(&events(100..101), None, WhenFull::Wait));
+    let waiting = thread::spawn(move || appender.append(events(100..101), None, WhenFull::Wait));
     thread::sleep(Duration::from_millis(50));
     assert!(!waiting.is_finished());
     drop(spool);
@@ -190,7 +190,7 @@ fn what_nobody_waits_for_is_written_by_the_end() {
     let world = World::new();
     let spool = world.open().unwrap();
     for numbers in singly(0..20_000) {
-        spool.appender().append(&events(numbers), None, WhenFull::Wait).unwrap();
+        spool.appender().append(events(numbers), None, WhenFull::Wait).unwrap();
     }
     drop(spool);
     world.load().unwrap();

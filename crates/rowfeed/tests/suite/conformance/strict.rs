@@ -8,6 +8,9 @@ on_every_database!(direct:
     a_followed_pipe_loads_up_to_the_bad_record,
 );
 
+/// A file's name, its good start, its bad end, that end mended, and how many records are good.
+type Case<'a> = (&'a str, &'a [u8], &'a [u8], &'a [u8], u64);
+
 fn strict_job(scene: &Scene, from: &str) {
     scene.write("job.yaml", format!("from: '{from}'\ntable: t\nstrict: true\n"));
 }
@@ -15,7 +18,7 @@ fn strict_job(scene: &Scene, from: &str) {
 fn a_file_loads_up_to_the_bad_record_and_goes_on_once_it_is_mended(scene: &Scene) {
     let many = ids(1..=40_000);
     let rows = lines(1..=2, |id| format!("{id}\r"));
-    let cases: [(&str, &[u8], &[u8], &[u8], u64); 5] = [
+    let cases: [Case; 5] = [
         ("a.jsonl", many.as_bytes(), b"{\"id\":\"x\"}\n{\"id\":9}\n", b"{\"id\":0}\n", 40_000),
         ("b.csv", &[b"id\r\n", rows.as_bytes()].concat(), b"-1\r\n9\r\n", b"0\r\n", 2),
         ("c.csv", b"id\n1\n2\n", b"3,4", b"0", 2),
