@@ -92,8 +92,13 @@ impl Postgres {
 
     /// A new, empty database.
     pub fn database(&self) -> Database {
+        self.database_with("")
+    }
+
+    /// A new database with these options of `CREATE DATABASE`.
+    pub fn database_with(&self, options: &str) -> Database {
         let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
-        Database::new(self.port, "postgres").sql(&format!("CREATE DATABASE {name}"));
+        Database::new(self.port, "postgres").sql(&format!("CREATE DATABASE {name} {options}"));
         Database::new(self.port, &name)
     }
 
