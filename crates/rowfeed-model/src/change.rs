@@ -57,7 +57,7 @@ pub enum Change<'r, 'a> {
     },
     Delete(&'r [Datum<'a>]),
     Truncate,
-    /// The table gained columns, which its rows hold their `backfill` in. No row changes otherwise.
+    /// The table may have gained columns, in which its rows hold their `backfill`. No row changes.
     Widen,
 }
 

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Sender, bounded};
 use foldhash::{HashMap, HashSet};
-use rowfeed_model::source::{Chunk, Extent, Feed, History, PASSING_LANE, Position, Report};
+use rowfeed_model::source::{
+    Chunk, Extent, Feed, History, PASSING_LANE, Position, Report, Stretch,
+};
 use rowfeed_model::{Error, Result};
 
 use super::queue::{Message, Shared, Work, writer_gone};
@@ -53,7 +55,9 @@ impl Intake<'_> {
         }
         self.shared.wait_for_room()?;
         let (done, finished) = bounded(1);
-        let manner = Manner { readable: false, awaits_values: self.run.extent == Extent::Endless };
+        // A database's changes go on after this run, even if it ends.
+        let awaits_values = self.run.extent == Extent::Endless || chunk.stretch != Stretch::Bytes;
+        let manner = Manner { readable: false, awaits_values };
         let piece = Piece { have, manner, ..Piece::new(chunk, self.run.pipeline) };
         self.work.send(Work { piece, done }).map_err(|_| writer_gone())?;
         self.messages.send(Message::Piece(finished)).map_err(|_| writer_gone())
@@ -63,6 +67,12 @@ impl Intake<'_> {
 impl Feed for Intake<'_> {
     fn history(&self) -> &History {
         &self.history
+    }
+
+    fn current_history(&mut self) -> Result<History> {
+        let (reply, replied) = bounded(1);
+        self.messages.send(Message::History(reply)).map_err(|_| writer_gone())?;
+        replied.recv().map_err(|_| writer_gone())
     }
 
     fn superseded(&self, lane: &str) -> Vec<Position> {

@@ -56,8 +56,8 @@ pub struct Held {
     /// As in SQL.
     pub name: String,
     pub key: Vec<String>,
-    /// [`Table::files`], as of a time when it had just these columns.
-    files: String,
+    /// The id and file of it or of each partition, as of a time when it had just these columns.
+    heaps: Vec<(u32, u32)>,
     pub columns: Vec<HeldColumn>,
 }
 
@@ -74,12 +74,17 @@ pub struct HeldColumn {
 
 /// How a table differs from what the mirror holds, in a way that can be followed.
 #[derive(Debug, PartialEq)]
-pub enum Growth {
+pub enum Drift {
     None,
-    /// It has new columns, and the catalog tells what old rows hold in them.
-    Filled,
-    /// It has new columns, and only the rows themselves tell.
-    Unknown,
+    /// It has new columns, for whose old rows the catalog tells the value, or new partitions, all
+    /// of whose rows come as changes.
+    Grown,
+    /// Its rows have changed without a trace in the stream, for this reason.
+    Stale(&'static str),
+}
+
+fn heaps(table: &Table) -> Vec<(u32, u32)> {
+    table.heaps.iter().map(|heap| (heap.oid, heap.file)).collect()
 }
 
 impl HeldColumn {
@@ -95,29 +100,34 @@ impl Held {
             oid: table.oid,
             name: table.sql_name.clone(),
             key: table.key.clone(),
-            files: table.files.clone(),
+            heaps: heaps(table),
             columns: table.columns.iter().map(|column| HeldColumn::new(column, None)).collect(),
         }
     }
 
     /// Takes on the table's present shape if it can, and fails at a change that has no such way.
-    pub fn follow(&mut self, table: &Table) -> Result<Growth> {
+    pub fn follow(&mut self, table: &Table) -> Result<Drift> {
         if let Some(change) = self.difference(table) {
             return Err(changed(&self.name, &change));
         }
         let added = table.columns.get(self.columns.len()..).unwrap_or_default();
         let filled = added.iter().map(|it| Some(HeldColumn::new(it, it.backfill()?)));
-        let growth = match filled.collect::<Option<Vec<_>>>() {
-            _ if added.is_empty() => Growth::None,
-            // A rewrite puts values into the rows, and takes them out of the catalog.
-            Some(filled) if self.files == table.files => {
-                self.columns.extend(filled);
-                Growth::Filled
+        let filled = filled.collect::<Option<Vec<_>>>();
+        let before = std::mem::replace(&mut self.heaps, heaps(table));
+        let is_rewritten = before.iter().any(|heap| !self.heaps.contains(heap));
+        let new = || table.heaps.iter().filter(|heap| before.iter().all(|it| it.0 != heap.oid));
+        Ok(match filled {
+            _ if table.is_partitioned && (is_rewritten || new().any(|it| it.was_attached)) => {
+                Drift::Stale("a partition was attached, removed, truncated or rewritten")
             }
-            _ => Growth::Unknown,
-        };
-        self.files.clone_from(&table.files);
-        Ok(growth)
+            _ if added.is_empty() => new().next().map_or(Drift::None, |_| Drift::Grown),
+            // A rewrite puts values into the rows, and takes them out of the catalog.
+            Some(filled) if before == self.heaps => {
+                self.columns.extend(filled);
+                Drift::Grown
+            }
+            _ => Drift::Stale("only its rows tell what they hold in a new column"),
+        })
     }
 
     fn difference(&self, table: &Table) -> Option<String> {

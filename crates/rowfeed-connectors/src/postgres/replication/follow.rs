@@ -12,6 +12,7 @@ use rowfeed_model::source::{Feed, Origin, Report};
 use rowfeed_model::{Error, Result};
 
 use super::bookmark::RESERVED;
+use super::lag::end_of_commits;
 use super::mirror::Plan;
 use super::outset::Outset;
 use super::plugin::PGOUTPUT;
@@ -41,23 +42,20 @@ pub fn follow(job: &Replication, memory: &mut Memory, feed: &mut dyn Feed) -> Re
     let mut sender = Session::open(&job.settings.for_replication(), &job.stop)?;
     let (lane, wal_end) = identify(&mut sender)?;
     if job.once && memory.until.is_none() {
-        memory.until = Some(end_of_commits(&mut survey.session, wal_end)?);
+        memory.until = Some(end_of_commits(&mut survey.session)?);
     }
     let until = memory.until.unwrap_or(u64::MAX);
     let Outset { mut bookmark, marks, confirmed, to_drop } =
         Outset::find(job, &mut survey, feed, &lane, wal_end)?;
     let Survey { mut session, server, plugin, tables, written, .. } = survey;
 
-    let stored = bookmark.clone();
     let plan = job.is_mirror().then(|| Plan::new(&tables, &mut bookmark)).transpose()?;
     let decoder = plan.as_ref().map_or_else(|| Arc::new(event::layout()) as _, Plan::decoder);
     let origin = Arc::new(Origin { lane, name: job.settings.to_string(), decoder });
     let slot = bookmark.slot.clone();
     let outlet = &mut Outlet { feed, origin, bookmark };
     let start = marks.first().copied().unwrap_or(Mark { offset: RESERVED, last: 0 });
-    if marks.is_empty() || outlet.bookmark != stored {
-        outlet.store(start.offset, plan.as_ref().map(Plan::widenings).unwrap_or_default())?;
-    }
+    outlet.store(start.offset, plan.as_ref().map(Plan::widenings).unwrap_or_default())?;
     for note in plan.iter().flat_map(|plan| &plan.notes) {
         outlet.feed.report(Report::Note(note.clone()));
     }
@@ -67,6 +65,11 @@ pub fn follow(job: &Replication, memory: &mut Memory, feed: &mut dyn Feed) -> Re
     }
     if let Some(publication) = &slot.publication {
         slot::publish(&mut session, publication, &tables)?;
+    }
+    if (confirmed.is_none() || plan.as_ref().is_some_and(Plan::needs_copy))
+        && let Some(note) = slot::obstacle(&mut session)?
+    {
+        outlet.feed.report(Report::Note(note));
     }
     let slot_start = match confirmed {
         Some(confirmed) => confirmed,
@@ -84,17 +87,22 @@ pub fn follow(job: &Replication, memory: &mut Memory, feed: &mut dyn Feed) -> Re
                 Some(_) => slot::create(&mut sender, None, PGOUTPUT)?,
             };
             let has_others = !outlet.bookmark.tables.is_empty();
-            let takes_binary = job.outputs.iter().flat_map(|it| &it.to).all(|to| is_postgres(to));
-            plan.copy(&mut sender, takes_binary, &mut cutter, outlet)?;
+            let takes_binary = job.targets().all(is_postgres);
+            let copied = plan.copy(&mut sender, snapshot, takes_binary, &mut cutter, outlet);
+            if copied.is_err() && confirmed.is_none() {
+                // The next copy needs a snapshot of its own, so this slot would only hold WAL.
+                drop(sender);
+                memory.slot.take_if(|slot| slot.drop_in(&mut session).is_ok());
+                return copied;
+            }
+            copied?;
             if confirmed.is_some() {
-                // The temporary slot goes with its session, before the next takes a sender's place.
+                // The temporary slot goes with its session.
                 drop(sender);
                 sender = Session::open(&job.settings.for_replication(), &job.stop)?;
             }
-            if has_others {
-                cutter.hold_until(snapshot)
-            } else {
-                cutter.commit(snapshot)
+            if !has_others {
+                cutter.commit(snapshot);
             }
             Box::new(plan.changes(snapshot))
         }
@@ -102,6 +110,9 @@ pub fn follow(job: &Replication, memory: &mut Memory, feed: &mut dyn Feed) -> Re
         None => {
             if confirmed.is_none() {
                 sender.run("COMMIT")?;
+                let note =
+                    format!("created the slot {}, which has the changes from now on", slot.name);
+                outlet.feed.report(Report::Note(note));
             }
             cutter.pass(slot_start);
             plugin.translator(!job.options.tables.is_empty() || !written.is_empty())
@@ -117,31 +128,19 @@ pub fn follow(job: &Replication, memory: &mut Memory, feed: &mut dyn Feed) -> Re
     let stream = Stream { flow, translator, cutter, status_interval, until };
     match &plan {
         Some(plan) => stream.read(outlet, &mut plan.watch(&mut session)),
-        None => stream.read(outlet, &mut |_| Ok(())),
+        None => {
+            drop(session);
+            stream.read(outlet, &mut |_| Ok(()))
+        }
     }
 }
 
 /// The source's lane, and how far its WAL is on the disk.
-pub fn identify(sender: &mut Session) -> Result<(String, u64)> {
+fn identify(sender: &mut Session) -> Result<(String, u64)> {
     let [system, _timeline, wal_end, database] = &sender.row("IDENTIFY_SYSTEM")?[..] else {
         return Err(Error::fatal("the source does not say which it is"));
     };
     Ok((format!("{LANE_PREFIX}{system}/{database}"), wal_end.parse::<Lsn>()?.0))
-}
-
-/// A position after every commit so far, which the stream is sure to reach soon.
-///
-/// Only WAL that is on the disk is streamed, and a commit need not have waited for that. If there
-/// is more, a transaction id makes this query commit, and so has the server write it all.
-pub fn end_of_commits(session: &mut Session, flushed: u64) -> Result<u64> {
-    if session.row("SELECT pg_is_in_recovery()")? == ["t"] {
-        return Ok(flushed);
-    }
-    let row = session.row(
-        "SELECT inserted, CASE WHEN inserted > pg_current_wal_flush_lsn() THEN txid_current() END
-         FROM pg_current_wal_insert_lsn() AS inserted",
-    )?;
-    Ok(row.first().map_or("", String::as_str).parse::<Lsn>()?.0)
 }
 
 /// While the target is slow the server's pings go unread, so reports must come well within its limit.

@@ -9,6 +9,7 @@ mod catalog;
 mod copy;
 mod events;
 mod follow;
+mod lag;
 mod mirror;
 mod outset;
 mod pgoutput;
@@ -18,6 +19,8 @@ mod session;
 mod slot;
 mod stream;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -29,6 +32,8 @@ use rowfeed_model::{Error, ErrorKind, Result, Stop, host};
 use xxhash_rust::xxh3::xxh3_64;
 
 use follow::Memory;
+pub use lag::Lag;
+pub use session::Lsn;
 use session::{Session, literal};
 pub use slot::{Slot, SlotStatus, slots};
 use survey::Survey;
@@ -58,13 +63,6 @@ pub fn open(job: &Job) -> Result<Box<dyn Source>> {
         stop: Stop::default(),
         run: None,
     }))
-}
-
-/// The lane of a database, and the position that `--once` would now read it up to.
-pub fn lane_and_end(url: &str, stop: &Stop) -> Result<(String, u64)> {
-    let sender = &mut Session::open(&Settings::parse(url)?.for_replication(), stop)?;
-    let (lane, flushed) = follow::identify(sender)?;
-    Ok((lane, follow::end_of_commits(sender, flushed)?))
 }
 
 /// The tables that a mirror with these options follows.
@@ -112,19 +110,22 @@ impl Replication {
         matches!(&self.outputs[..], [only] if only.mode == Mode::Mirror)
     }
 
+    fn targets(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().map(|output| output.to.as_deref().unwrap_or_default())
+    }
+
     /// A job that cannot store its slot's name must arrive at the same one each time.
     fn new_slot_name(&self) -> String {
-        let targets = || self.outputs.iter().map(|output| output.to.as_deref().unwrap_or("-"));
         let stores =
             |to: &str| is_postgres(to) || to.starts_with("sqlite") || to.starts_with("file:");
-        if targets().any(stores) {
+        if self.targets().any(stores) {
             return slot::random_name();
         }
         let host = host::name().unwrap_or_default();
         let [name, plugin] =
             [&self.name, &self.options.plugin].map(|it| it.as_deref().unwrap_or(""));
         // A target's parameters may hold a secret, which may change.
-        let targets = targets().filter_map(|to| to.rsplit('@').next()?.split('?').next());
+        let targets = self.targets().filter_map(|to| to.rsplit('@').next()?.split('?').next());
         let own = [&host, self.settings.database(), name, plugin];
         let parts: Vec<&str> = own.into_iter().chain(targets).collect();
         format!("{}{:016x}", slot::PREFIX, xxh3_64(parts.join("\0").as_bytes()))

@@ -52,7 +52,10 @@ impl Slot {
 
     /// Drops what rowfeed created, and says what that was.
     pub fn drop(&self, url: &str, stop: &Stop) -> Result<Vec<String>> {
-        let session = &mut Session::open(&Settings::parse(url)?, stop)?;
+        self.drop_in(&mut Session::open(&Settings::parse(url)?, stop)?)
+    }
+
+    pub(super) fn drop_in(&self, session: &mut Session) -> Result<Vec<String>> {
         let (name, mut dropped) = (&self.name, Vec::new());
         if let Some(status) = status(session, name)?.filter(|status| status.is_in_database) {
             if let Some(holder) = status.holder {
@@ -74,16 +77,19 @@ impl Slot {
     }
 }
 
-/// The slots that rowfeed has named in a database, and those of which only the publication is left.
+/// The slots of a database that rowfeed has named, or for which it keeps a publication. Of some,
+/// only that publication is left.
 pub fn slots(url: &str, stop: &Stop) -> Result<Vec<Slot>> {
     let settings = Settings::parse(url)?;
     Session::open(&settings, stop)?.select(&format!(
         "SELECT coalesce(slot_name, pubname) AS name, pubname AS publication, {} AS source,
-                true AS is_ours
-         FROM (SELECT slot_name FROM pg_replication_slots
+                is_named IS NOT FALSE AS is_ours
+         FROM (SELECT slot_name, slot_name ~ '^{PREFIX}[0-9a-f]{{16}}$' AS is_named,
+                      regexp_replace(slot_name, '^({PREFIX})?', '{PREFIX}')::name AS own
+               FROM pg_replication_slots
                WHERE database = current_database() AND NOT temporary) AS slot
-         FULL JOIN pg_publication ON pubname = slot_name
-         WHERE starts_with(coalesce(slot_name, pubname), '{PREFIX}') ORDER BY 1",
+         FULL JOIN pg_publication ON pubname = own
+         WHERE is_named OR starts_with(pubname, '{PREFIX}') ORDER BY 1",
         literal(&settings.to_string())
     ))
 }
@@ -120,6 +126,18 @@ pub fn create(sender: &mut Session, name: Option<&str>, plugin: &str) -> Result<
     let create = format!("CREATE_REPLICATION_SLOT {slot} LOGICAL {} USE_SNAPSHOT", quote(plugin));
     let row = sender.row(&create).map_err(explain_plugin)?;
     Ok(row.get(1).map_or("", String::as_str).parse::<Lsn>()?.0)
+}
+
+/// What creating a slot will have to wait for, if that looks like taking long.
+pub fn obstacle(session: &mut Session) -> Result<Option<String>> {
+    let oldest = session.row(
+        "SELECT pid FROM pg_stat_activity
+         WHERE backend_xid IS NOT NULL AND xact_start < now() - interval '2 seconds'
+         ORDER BY xact_start",
+    )?;
+    Ok(oldest.first().map(|pid| {
+        format!("a new slot has to wait until the source's process {pid} ends its transaction")
+    }))
 }
 
 /// The server has no hint of its own for a plugin that is not installed.

@@ -108,10 +108,12 @@ pub fn choose(
 
 fn find(text: &str, all: &[Candidate], written: &[TableName]) -> Result<Vec<u32>> {
     let pattern = Pattern::parse(text);
+    // A name without a schema most likely means `public`, and for a pattern it may mean any.
     let is_written = |table: &Candidate| {
+        let is_default = pattern.name.is_none() || table.schema == "public";
         written.iter().any(|it| {
             it.name.eq_ignore_ascii_case(&table.name)
-                && it.schema.as_ref().is_none_or(|schema| *schema == table.schema)
+                && it.schema.as_ref().map_or(is_default, |schema| *schema == table.schema)
         })
     };
     let mut found: Vec<&Candidate> = all.iter().filter(|table| pattern.matches(table)).collect();
@@ -131,7 +133,7 @@ fn find(text: &str, all: &[Candidate], written: &[TableName]) -> Result<Vec<u32>
             table.qualified()
         ))
         .remedy("follow the tables under it, or make an unlogged one LOGGED")),
-        (Some(_), [table]) if is_written(table) && table.schema == "public" => {
+        (Some(_), [table]) if is_written(table) => {
             Err(Error::usage(format!("the job would follow its own writes to {text}"))
                 .remedy("write to another table, or name the schema in --table"))
         }

@@ -33,8 +33,6 @@ pub struct Table {
     pub publications: Vec<String>,
     /// The table itself, or else its partitions.
     pub heaps: Vec<Heap>,
-    /// Differs once the table has been rewritten.
-    pub files: String,
     /// Those that are not among `columns`, since PostgreSQL does not send them.
     pub generated: Vec<String>,
     pub columns: Vec<Attribute>,
@@ -44,6 +42,11 @@ pub struct Table {
 
 #[derive(Deserialize)]
 pub struct Heap {
+    pub oid: u32,
+    /// Differs once it has been truncated or rewritten.
+    pub file: u32,
+    /// It was a table of its own first, and may have brought rows along.
+    pub was_attached: bool,
     pub schema: String,
     pub name: String,
     sql_name: String,

@@ -1,13 +1,15 @@
 -- The tables whose ids are $1. It takes no lock on them, so DDL never holds it up.
-WITH RECURSIVE part (root, oid) AS (
-    -- Each table, and the partitions under it.
-    SELECT oid, oid FROM pg_class WHERE oid = ANY ($1)
+WITH RECURSIVE part (root, oid, was_attached) AS (
+    -- Each table, and the partitions under it. One that was created as a partition got its row
+    -- type in the same transaction.
+    SELECT oid, oid, false FROM pg_class WHERE oid = ANY ($1)
     UNION ALL
-    SELECT root, inhrelid FROM part
-    JOIN pg_inherits ON inhparent = part.oid
+    SELECT root, inhrelid, was_attached OR NOT link.xmin = row_type.xmin FROM part
+    JOIN pg_inherits link ON inhparent = part.oid
     JOIN pg_class child ON child.oid = inhrelid AND child.relispartition
+    JOIN pg_type row_type ON row_type.oid = child.reltype
 ), member AS (
-    SELECT root, c.oid, relkind, relfilenode, c.oid::regclass::text AS sql_name,
+    SELECT root, c.oid, relkind, relfilenode, was_attached, c.oid::regclass::text AS sql_name,
            (SELECT nspname FROM pg_namespace WHERE oid = relnamespace) AS heap_schema,
            relname AS heap_name, relreplident = 'f' AS is_full,
            -- The columns of the replica identity's index or, under FULL, of the primary key.
@@ -29,11 +31,11 @@ SELECT c.oid::bigint, nspname AS schema, relname AS name, sql_name, key,
        row_security_active(c.oid) AS is_restricted,
        ARRAY(SELECT pubname FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
              WHERE prrelid = c.oid) AS publications,
-       ARRAY(SELECT json_build_object('schema', heap_schema, 'name', heap_name,
-                                      'sql_name', sql_name, 'is_full', is_full, 'key', key)
+       ARRAY(SELECT json_build_object(
+                 'oid', oid::bigint, 'schema', heap_schema, 'name', heap_name, 'sql_name', sql_name,
+                 'file', relfilenode::bigint, 'is_full', is_full, 'key', key,
+                 'was_attached', was_attached)
              FROM member WHERE root = c.oid AND relkind = 'r' ORDER BY oid) AS heaps,
-       (SELECT left(md5(coalesce(string_agg(relfilenode::text, ',' ORDER BY oid), '')), 16)
-        FROM member WHERE root = c.oid) AS files,
        ARRAY(SELECT attname FROM pg_attribute
              WHERE attrelid = c.oid AND attgenerated <> '' AND NOT attisdropped
              ORDER BY attnum) AS generated,

@@ -12,7 +12,7 @@ use rowfeed_model::{Error, Result};
 use changes::{Changes, Followed};
 use frames::Frames;
 
-use super::bookmark::{Bookmark, Growth, Held};
+use super::bookmark::{Bookmark, Drift, Held};
 use super::catalog::{self, Table};
 use super::copy;
 use super::session::{Session, oids};
@@ -30,14 +30,13 @@ pub struct Plan<'a> {
     /// The shape of each, once the plan is carried out.
     shapes: Vec<Held>,
     to_copy: Vec<usize>,
-    widened: Vec<usize>,
     pub notes: Vec<String>,
 }
 
 impl<'a> Plan<'a> {
     /// Leaves in `bookmark` the tables that can go on from it, in the shapes that they have now.
     pub fn new(tables: &'a [Table], bookmark: &mut Bookmark) -> Result<Self> {
-        let (mut notes, mut widened) = (Vec::new(), Vec::new());
+        let mut notes = Vec::new();
         for mut held in std::mem::take(&mut bookmark.tables) {
             let same = tables.iter().position(|table| table.oid == held.oid);
             let place = same.or_else(|| tables.iter().position(|it| it.sql_name == held.name));
@@ -52,9 +51,8 @@ impl<'a> Plan<'a> {
                 _ if published.is_none_or(|name| !table.publications.contains(name)) => {
                     "it was taken out of the publication"
                 }
-                Growth::Unknown => "only its rows tell what they hold in a new column",
-                growth => {
-                    widened.extend((growth == Growth::Filled).then_some(place));
+                Drift::Stale(reason) => reason,
+                Drift::None | Drift::Grown => {
                     bookmark.tables.push(held);
                     continue;
                 }
@@ -65,7 +63,7 @@ impl<'a> Plan<'a> {
         let held = |table: &Table| bookmark.tables.iter().find(|held| held.oid == table.oid);
         let to_copy: Vec<_> = (0..tables.len()).filter(|&at| held(&tables[at]).is_none()).collect();
         let shapes = tables.iter().map(|it| held(it).cloned().unwrap_or_else(|| Held::new(it)));
-        Ok(Self { tables, shapes: shapes.collect(), to_copy, widened, notes })
+        Ok(Self { tables, shapes: shapes.collect(), to_copy, notes })
     }
 
     pub fn decoder(&self) -> Arc<dyn Decoder> {
@@ -79,10 +77,11 @@ impl<'a> Plan<'a> {
         Arc::new(Frames(self.tables.iter().zip(&self.shapes).map(shape).collect()))
     }
 
-    /// The frames that have the mirror add its new columns.
+    /// The frames that have the mirror check each table that it holds, and add any new columns.
     pub fn widenings(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.widened.iter().for_each(|&at| frames::write(frames::WIDEN, at, &[], &mut bytes));
+        let (held, mut bytes) =
+            ((0..self.tables.len()).filter(|at| !self.to_copy.contains(at)), Vec::new());
+        held.for_each(|at| frames::write(frames::WIDEN, at, &[], &mut bytes));
         bytes
     }
 
@@ -90,10 +89,12 @@ impl<'a> Plan<'a> {
         !self.to_copy.is_empty()
     }
 
-    /// Copies what the mirror lacks, as a session in a slot's snapshot sees it.
+    /// Copies what the mirror lacks, as a session sees it in the snapshot of a `position`. It returns
+    /// once the target has taken the copies, in a transaction that stays open until then.
     pub fn copy(
         &self,
         snapshot: &mut Session,
+        position: u64,
         takes_binary: bool,
         cutter: &mut Cutter,
         outlet: &mut Outlet<'_>,
@@ -145,7 +146,10 @@ impl<'a> Plan<'a> {
             before += size;
         }
         outlet.feed.report(Report::Progress { done: total, total: Some(total) });
-        snapshot.run("COMMIT")
+        snapshot.run("COMMIT")?;
+        cutter.hold_until(position);
+        outlet.drain(cutter)?;
+        outlet.flush()
     }
 
     /// `snapshot` is the position at which the copies were taken.
@@ -181,7 +185,7 @@ fn compare<'a>(
     shapes.try_for_each(|held| {
         let what = match tables.iter().find(|table| table.oid == held.oid) {
             None => "was dropped",
-            Some(table) if held.clone().follow(table)? != Growth::None => "has a new column",
+            Some(table) if held.clone().follow(table)? != Drift::None => "was altered",
             Some(table) => return table.identity_problem().map_or(Ok(()), Err),
         };
         Err(Error::transient(format!("{} {what} at the source", held.name)))

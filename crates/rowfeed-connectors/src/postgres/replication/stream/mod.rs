@@ -53,7 +53,7 @@ impl Outlet<'_> {
         std::iter::from_fn(|| cutter.take()).try_for_each(|piece| self.send(piece))
     }
 
-    /// Returns once all that was sent is committed, unless a transaction is open.
+    /// Returns once all that was sent is written and, unless a transaction is open, committed.
     pub fn flush(&mut self) -> Result<()> {
         self.feed.claim(&[&self.origin.lane]).map(drop)
     }

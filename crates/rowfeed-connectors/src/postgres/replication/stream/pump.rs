@@ -44,14 +44,14 @@ pub struct Pump<'a> {
     cutter: Cutter,
     status_interval: Duration,
     reported_at: Instant,
-    /// What the server takes for confirmed.
-    reported: u64,
+    /// What the server takes for confirmed, and for applied.
+    reported: (u64, u64),
 }
 
 impl<'a> Pump<'a> {
     pub fn new(flow: Outflow<'a>, signals: &'a Signals, cutter: Cutter, every: Duration) -> Self {
         let reported_at = Instant::now();
-        Self { flow, signals, cutter, status_interval: every, reported_at, reported: 0 }
+        Self { flow, signals, cutter, status_interval: every, reported_at, reported: (0, 0) }
     }
 
     /// Streams up to `until`, closes `pieces`, and goes on reporting until it is told to quit.
@@ -136,11 +136,20 @@ impl<'a> Pump<'a> {
 
     fn report_if_due(&mut self) -> Result<()> {
         let committed = self.signals.committed.load(Ordering::Acquire);
-        let interval = if committed == self.reported { self.status_interval } else { REPORT_EVERY };
+        let is_told = (committed, self.applied(committed)) == self.reported;
+        let interval = if is_told { self.status_interval } else { REPORT_EVERY };
         if self.reported_at.elapsed() < interval {
             return Ok(());
         }
         self.report(self.cutter.reached(), committed)
+    }
+
+    /// A small move without records may never be stored. Reporting it as applied frees no WAL, but
+    /// shows those who wait, such as `verify`, that the target lacks nothing.
+    fn applied(&self, committed: u64) -> u64 {
+        let (cutter, reached) = (&self.cutter, self.cutter.reached());
+        let is_settled = cutter.due().is_none() && committed + cutter.lead() >= reached;
+        if is_settled { reached.max(committed) } else { committed }
     }
 
     /// A server that is shutting down waits until all that it sent is confirmed or, if nothing is
@@ -153,8 +162,9 @@ impl<'a> Pump<'a> {
     fn report(&mut self, received: u64, committed: u64) -> Result<()> {
         let now = Timestamp::now();
         let micros = (now.seconds - EPOCH_SECONDS) * 1_000_000 + i64::from(now.nanos / 1000);
-        let fields = [received, committed, committed, micros.cast_unsigned()].map(u64::to_be_bytes);
-        (self.reported_at, self.reported) = (Instant::now(), committed);
+        let applied = self.applied(committed);
+        let fields = [received, committed, applied, micros.cast_unsigned()].map(u64::to_be_bytes);
+        (self.reported_at, self.reported) = (Instant::now(), (committed, applied));
         self.flow.send(&[b"r", fields.as_flattened(), &[0]].concat()).map_err(classify)
     }
 
