@@ -89,3 +89,18 @@ pub fn read(cell: Cell<'_>) -> ValueRef<'_> {
         _ => ValueRef::Null,
     }
 }
+
+/// The cell that [`read`] gives this value for.
+pub fn of_stored<'a>(value: ValueRef<'_>, cell: &'a mut Vec<u8>) -> Cell<'a> {
+    let (class, bytes) = match value {
+        ValueRef::Null => return None,
+        ValueRef::Integer(number) => (INTEGER, &number.to_ne_bytes()[..]),
+        ValueRef::Real(number) => (REAL, &number.to_ne_bytes()[..]),
+        ValueRef::Text(bytes) => (TEXT, bytes),
+        ValueRef::Blob(bytes) => (BLOB, bytes),
+    };
+    cell.clear();
+    cell.push(class);
+    cell.extend_from_slice(bytes);
+    Some(cell)
+}

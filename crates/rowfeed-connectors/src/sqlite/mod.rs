@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rowfeed_model::target::{
-    Access, Column, Connection, Dialect, Reply, STAGE, Stage, Table, TableName, Target, row,
+    Access, Column, Connection, Dialect, EachRow, Reply, STAGE, Stage, Table, TableName, Target, row,
 };
 use rowfeed_model::time::Zone;
 use rowfeed_model::{Error, ErrorKind, Result, Stop, Type};
@@ -208,6 +208,24 @@ impl Connection for Session {
 
     fn widen(&mut self, table: &Table, column: &Column, to: &Type) -> Result<()> {
         schema::widen(&self.db, table, column, to)
+    }
+
+    fn scan(&mut self, table: &Table, columns: &[usize], each: &mut EachRow<'_>) -> Result<()> {
+        let names: Vec<_> =
+            columns.iter().map(|&at| SqliteDialect.quote(&table.columns[at].name)).collect();
+        let sql = format!("SELECT {} FROM {}", names.join(", "), SqliteDialect.table(&table.name));
+        let mut statement = self.db.prepare(&sql).map_err(classify)?;
+        let (mut rows, mut cells, mut cell) = (statement.raw_query(), Vec::new(), Vec::new());
+        while let Some(stored) = rows.next().map_err(classify)? {
+            cells.clear();
+            row::start(columns.len(), &mut cells);
+            for at in 0..columns.len() {
+                let value = stored.get_ref(at).map_err(classify)?;
+                row::push_cell(cell::of_stored(value, &mut cell), &mut cells);
+            }
+            each(&cells)?;
+        }
+        Ok(())
     }
 
     fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>> {

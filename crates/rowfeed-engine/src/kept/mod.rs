@@ -2,6 +2,8 @@
 
 mod replay;
 
+use std::collections::BTreeMap;
+
 use rowfeed_model::source::{PASSING_LANE, Position};
 use rowfeed_model::target::{Access, Target};
 use rowfeed_model::time::Zone;
@@ -90,37 +92,48 @@ impl Kept {
     }
 
     pub fn positions(&mut self) -> Result<Vec<LanePosition>> {
-        let mut positions = Vec::new();
-        for Held { ledger, account, table } in &self.accounts {
-            let lanes = ledger.lanes(&mut self.db, account)?.into_iter();
-            positions.extend(lanes.filter(|it| !it.lane.starts_with(PASSING_LANE)).filter_map(
-                |stored| {
-                    Some(LanePosition {
-                        table: table.clone(),
-                        job: account.job.clone(),
-                        lane: stored.lane,
-                        position: stored.state.position?,
-                        counts: stored.state.counts,
-                        updated_at: stored.updated_at,
-                    })
-                },
-            ));
-        }
-        Ok(positions)
+        let each = self.accounts.iter().map(|held| held.positions(&mut self.db));
+        Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// Has the chosen lanes load from their start next time. Returns how many there were.
-    pub fn reset_positions(&mut self, chosen: impl Fn(&str) -> bool) -> Result<u64> {
+    /// A lane in `moves` goes to the position given there instead.
+    pub fn reset_positions(
+        &mut self,
+        chosen: impl Fn(&LanePosition) -> bool,
+        moves: &BTreeMap<String, Position>,
+    ) -> Result<u64> {
         let mut reset = 0;
         self.db.begin()?;
-        for Held { ledger, account, .. } in &self.accounts {
-            for stored in ledger.lanes(&mut self.db, account)?.iter().filter(|it| chosen(&it.lane))
-            {
-                reset += ledger.reset(&mut self.db, account, Some(&stored.lane))?;
+        for held in &self.accounts {
+            for stored in held.positions(&mut self.db)?.iter().filter(|it| chosen(it)) {
+                let (Held { ledger, account, .. }, lane) = (held, &stored.lane);
+                reset += match moves.get(lane) {
+                    Some(to) => ledger.move_to(&mut self.db, account, lane, to.clone()).map(|()| 1),
+                    None => ledger.reset(&mut self.db, account, Some(lane)),
+                }?;
             }
         }
         self.db.commit()?;
         Ok(reset)
+    }
+}
+
+impl Held {
+    fn positions(&self, db: &mut Database) -> Result<Vec<LanePosition>> {
+        let lanes = self.ledger.lanes(db, &self.account)?.into_iter();
+        let positions =
+            lanes.filter(|it| !it.lane.starts_with(PASSING_LANE)).filter_map(|stored| {
+                Some(LanePosition {
+                    table: self.table.clone(),
+                    job: self.account.job.clone(),
+                    lane: stored.lane,
+                    position: stored.state.position?,
+                    counts: stored.state.counts,
+                    updated_at: stored.updated_at,
+                })
+            });
+        Ok(positions.collect())
     }
 }
 

@@ -21,7 +21,7 @@ use rowfeed_model::{Error, Result};
 pub(crate) use backlog::refused;
 pub(crate) use definition::{Occasion, Preparation};
 pub(crate) use values::sql_type;
-pub use values::stored_value;
+pub use values::{is_native, stored_value};
 
 use crate::pipeline::Outlet;
 use crate::store::Database;

@@ -169,7 +169,7 @@ outputs:
     let expected = "\
 from: ${CARGO_PKG_NAME}/$${literal}
 outputs:
-  - {to: postgres://app@db/shop, table: '${TABLE:-t}'}
+  - {to: 'postgres://app:${ROWFEED_PASSWORD}@db/shop', table: '${TABLE:-t}'}
   - {to: 'postgres://${USER:-app}:${ROWFEED_PASSWORD_2}@db/other'}
   - {to: 'postgres://db:5432/shop?password=${ROWFEED_PASSWORD_3}&user=a@b'}
   - {to: 'mysql://app:${SECRET}@db:3306/shop'}
@@ -180,7 +180,16 @@ outputs:
     assert!(!format!("{:?}", File::yaml(text).job()).contains("hunter2"));
     let converted = File::yaml(text).convert();
     assert_eq!(converted.yaml, expected);
-    assert_eq!(converted.notes[0], "a password is left out: set PGPASSWORD to it");
+}
+
+#[test]
+fn pgpassword_stands_in_only_where_no_other_server_would_get_it() {
+    let file = |to| File::yaml(&format!("from: postgres://app:hunter2@primary/shop\nto: {to}"));
+    let alone = file("sqlite://shop.db");
+    assert!(!format!("{:?}", alone.job()).contains("hunter2"));
+    assert_eq!(alone.convert().notes, ["a password is left out: set PGPASSWORD to it"]);
+    let beside = file("postgres://replica/shop").convert();
+    assert!(beside.yaml.contains("app:${ROWFEED_PASSWORD}@primary"), "{}", beside.yaml);
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod listen;
 mod output;
 mod replication;
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +19,7 @@ pub use output::{Column, Export, Extra, Mapping, Mode, Output, WriteAs};
 pub use replication::ReplicationOptions;
 
 /// Where records come from, how they are written, and where they go.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Job {
     /// Starts a history of positions of its own.
@@ -52,10 +54,27 @@ pub struct Job {
 impl Job {
     /// The URL of the database whose changes it follows, if it follows one.
     pub fn source_database(&self) -> Option<&str> {
-        let is_database =
-            |from: &&str| matches!(from.split_once("://"), Some(("postgres" | "postgresql", _)));
-        self.from.iter().map(String::as_str).find(is_database)
+        self.from.iter().map(String::as_str).find(|from| Self::is_database(from))
     }
+
+    /// Whether an entry of `from` names a database.
+    pub fn is_database(from: &str) -> bool {
+        matches!(from.split_once("://"), Some(("postgres" | "postgresql", _)))
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let from = self.from.iter().map(|from| without_secret(from).to_owned()).collect();
+        let plain = Self { from, listen: Default::default(), outputs: Vec::new(), ..self.clone() };
+        let plain = serde_json::to_string(&plain).map_err(|_| fmt::Error)?;
+        write!(f, "Job {plain} with {:?} and {:?}", self.listen, self.outputs)
+    }
+}
+
+/// Hides a URL that could hold a password.
+fn without_secret(url: &str) -> &str {
+    if url.contains(['@', '=']) { "…" } else { url }
 }
 
 /// Which of the files that `from` finds are read.

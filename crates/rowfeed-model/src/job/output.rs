@@ -105,10 +105,9 @@ pub enum WriteAs {
     Tagged,
 }
 
-/// Hides a URL that could hold a password.
 impl fmt::Debug for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let to = self.to.as_deref().map(|to| if to.contains(['@', '=']) { "…" } else { to });
+        let to = self.to.as_deref().map(super::without_secret);
         let shown = Self { to: to.map(str::to_owned), ..self.clone() };
         write!(f, "Output {}", serde_json::to_string(&shown).map_err(|_| fmt::Error)?)
     }

@@ -12,7 +12,7 @@ pub use table::{Absent, Column, Encode, Table, TableName, Takes, as_text};
 
 use crate::change::SourceTable;
 use crate::time::Zone;
-use crate::{Result, Stop, Type};
+use crate::{Error, Result, Stop, Type};
 
 /// What an output's URL names.
 pub enum Endpoint {
@@ -84,6 +84,12 @@ pub trait Connection: Send {
         Ok(Vec::new())
     }
 
+    /// Gives each row of the table, in the cells that would store these columns as they are. Only a
+    /// database that mirrors another kind is asked for this.
+    fn scan(&mut self, table: &Table, _columns: &[usize], _each: &mut EachRow<'_>) -> Result<()> {
+        Err(Error::fatal(format!("{} cannot be read back from this database", table.name)))
+    }
+
     /// The lane that this database's own changes would have, if they can be followed.
     fn lane(&mut self) -> Result<Option<String>> {
         Ok(None)
@@ -92,6 +98,8 @@ pub trait Connection: Send {
     /// The statements that create a table like another.
     fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>>;
 }
+
+pub type EachRow<'f> = dyn FnMut(&[u8]) -> Result<()> + 'f;
 
 /// Stands in SQL for a relation of staged rows. No name can hold this character.
 ///

@@ -61,6 +61,18 @@ pub enum Command {
     },
     /// Try every connection, privilege, column and expression. Writes nothing
     Check(AnyJob),
+    /// Compare a mirror with its source, and name the keys that differ. Exits with 1 if any do
+    Verify(AnyJob),
+    /// Drop the slot and publication that a job keeps in its source database. The target's rows stay
+    Detach {
+        /// The database that was followed: postgres://…
+        source: String,
+        /// The slot to drop [default: the one that the target's position names]
+        #[arg(long, value_name = "NAME")]
+        slot: Option<String>,
+        #[command(flatten)]
+        scope: Scope,
+    },
     /// Print a job file for some data, with the format and types that it seems to have
     Guess {
         /// Paths, globs, folders, or - for standard input
@@ -86,7 +98,7 @@ pub enum Command {
     /// See, retry or drop the bad records that loads have kept
     #[command(subcommand)]
     Rejects(Rejects),
-    /// See or reset how far each file or spool has been loaded
+    /// See or reset how far each file, spool or slot has been loaded
     #[command(subcommand)]
     Positions(Positions),
     #[command(flatten)]
@@ -140,6 +152,9 @@ pub enum Rejects {
         /// Take the fields, columns and query from this job file, rather than the stored ones
         #[arg(long, value_name = "FILE")]
         job: Option<PathBuf>,
+        /// Read the rejects that are not valid UTF-8 in this encoding, such as windows-1252
+        #[arg(long)]
+        encoding: Option<String>,
         #[command(flatten)]
         shape: ShapeFlags,
     },
@@ -159,11 +174,14 @@ pub enum Rejects {
 
 #[derive(Subcommand)]
 pub enum Positions {
-    /// Show how far each file has been loaded, and what became of its records
+    /// Show how far each source has been loaded, and the WAL that each slot holds
     #[command(visible_alias = "list")]
     Show {
         #[command(flatten)]
         scope: Scope,
+        /// Reach a slot's database by this URL [default: the stored one, which has no password]
+        #[arg(long, value_name = "URL")]
+        from: Vec<String>,
         /// Print JSON lines
         #[arg(long)]
         json: bool,

@@ -12,7 +12,7 @@ pub fn mirror_by_default(job: &mut Job) {
     if let [output] = &mut job.outputs[..]
         && has_changes
         && output.mode == Mode::Append
-        && is_database(&output.to.clone().unwrap_or_else(default_url))
+        && has_tables(output)
         && (output.table.is_none() && output.table_block.is_none())
         && (output.sql.is_none() && output.steps.is_empty())
     {
@@ -22,6 +22,9 @@ pub fn mirror_by_default(job: &mut Job) {
 
 pub fn check(job: &Job) -> Result<()> {
     let has_mode = |mode| job.outputs.iter().any(|output| output.mode == mode);
+    if job.outputs.iter().all(|output| output.schema.is_some() && !has_tables(output)) {
+        return Err(Error::usage("--schema cannot be used where the target is no database"));
+    }
     if job.source_database().is_none() {
         let mirror = has_mode(Mode::Mirror).then(|| "--mode mirror".to_owned());
         let given = given(&job.replication).into_iter().chain(mirror);
@@ -36,15 +39,13 @@ pub fn check(job: &Job) -> Result<()> {
     let given = given(&job.format).into_iter().chain(given(&job.listen));
     refuse(given.chain(files).chain(replace), "with a postgres:// source")?;
     match &job.outputs[..] {
-        _ if !has_mode(Mode::Mirror) => Ok(()),
-        [output] => check_mirror(job, output),
-        _ => Err(Error::usage("a mirror must be its job's only output")
-            .remedy("give each mirror its own job")),
+        [output] if output.mode == Mode::Mirror => check_mirror(job, output),
+        _ => Ok(()),
     }
 }
 
 fn check_mirror(job: &Job, output: &Output) -> Result<()> {
-    if !is_database(&output.to.clone().unwrap_or_else(default_url)) {
+    if !has_tables(output) {
         return Err(Error::usage("only a database can hold a mirror")
             .remedy("name one with --to, or drop the mode to get the changes as records"));
     }
@@ -65,6 +66,10 @@ fn check_mirror(job: &Job, output: &Output) -> Result<()> {
              loaded as records",
         )
     })
+}
+
+fn has_tables(output: &Output) -> bool {
+    is_database(&output.to.clone().unwrap_or_else(default_url))
 }
 
 fn refuse(settings: impl Iterator<Item = String>, place: &str) -> Result<()> {

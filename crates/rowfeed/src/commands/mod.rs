@@ -7,7 +7,9 @@ pub mod load;
 mod positions;
 pub mod preview;
 mod rejects;
+mod slots;
 mod task;
+mod verify;
 
 use rowfeed_engine::{Kept, Selection};
 use rowfeed_model::{Error, Result, Stop};
@@ -25,6 +27,10 @@ pub fn execute(command: Command, stop: &Stop) -> Result<Exit> {
         Command::Run { files, overrides } => load::run(Task::from_files(&files, &overrides)?, stop),
         Command::Preview { job, rows } => preview::run(&Task::from_either(job)?, rows, stop),
         Command::Check(job) => Ok(check::run(&Task::from_either(job)?, stop)),
+        Command::Verify(job) => verify::run(&Task::from_either(job)?, stop),
+        Command::Detach { source, slot, scope } => {
+            slots::detach(&source, slot.as_deref(), &scope, stop)
+        }
         Command::Guess { sources, flags } => guess::run(&Task::from_flags(sources, &flags)?, stop),
         Command::Convert { file, from, to, table } => {
             let overrides = rowfeed_import::Overrides { from, to, table, ..Default::default() };

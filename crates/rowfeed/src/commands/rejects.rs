@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rowfeed_engine::{Amendments, OutputSummary, Reject};
-use rowfeed_model::job::Job;
+use rowfeed_model::job::{Job, Output};
 use rowfeed_model::{Error, Result, Stop};
 
 use crate::cli::{Rejects, Scope};
@@ -15,10 +15,11 @@ const LISTED_BY_DEFAULT: u64 = 50;
 pub fn run(command: Rejects, stop: &Stop) -> Result<Exit> {
     match command {
         Rejects::List { scope, limit, json } => list(&scope, limit, json, stop),
-        Rejects::Replay { scope, id, overwrite, job, shape } => {
+        Rejects::Replay { scope, id, overwrite, job, encoding, shape } => {
             let mended = job.map(|path| read_job(&path, &scope)).transpose()?;
             let amend = |job: &mut Job| {
                 mended.iter().for_each(|mended| adopt(job, mended));
+                job.format.encoding = encoding.clone().or(job.format.encoding.take());
                 shape.amend(job);
             };
             let (url, ids) = (&scope.url(), id.as_deref());
@@ -56,15 +57,25 @@ fn read_job(path: &Path, scope: &Scope) -> Result<Job> {
 /// Takes from a mended job what shapes the rows of the stored job's table.
 fn adopt(stored: &mut Job, mended: &Job) {
     for output in &mut stored.outputs {
-        let same_table =
-            mended.outputs.iter().find(|it| it.table == output.table || mended.outputs.len() == 1);
-        let Some(new) = same_table else { continue };
+        let Some(new) = counterpart(output, &mended.outputs) else { continue };
+        (output.table_block, output.unwrap) =
+            (new.table_block.clone().or(output.table_block.take()), new.unwrap.clone());
         (output.sql, output.columns, output.extra) =
             (new.sql.clone(), new.columns.clone(), new.extra);
         (output.steps, output.row_block, output.mapping) =
             (new.steps.clone(), new.row_block.clone(), new.mapping.clone());
         (stored.fields, stored.zone) = (mended.fields.clone(), mended.zone.clone());
         stored.format = mended.format.clone();
+    }
+}
+
+/// The output that a stored one has become. Its block may be what was mended.
+fn counterpart<'a>(stored: &Output, outputs: &'a [Output]) -> Option<&'a Output> {
+    let alike = outputs.iter().filter(|it| it.table == stored.table && it.twin == stored.twin);
+    match (outputs, &alike.collect::<Vec<_>>()[..]) {
+        ([only], _) => Some(only),
+        (_, [only]) => Some(only),
+        (_, several) => several.iter().copied().find(|it| it.table_block == stored.table_block),
     }
 }
 

@@ -81,7 +81,7 @@ impl Task {
 
     /// A listener for which the job has no secret takes the environment's.
     pub fn source(&self) -> Result<Box<dyn Source>> {
-        let mut job = self.job.clone();
+        let mut job = self.complete();
         let listen = &mut job.listen;
         match job.from.first().and_then(|from| from.split_once("://")) {
             Some(("forward", _)) if listen.shared_key.is_none() => {
@@ -102,13 +102,18 @@ impl Task {
         Sample::take(&mut *source, stop)
     }
 
-    /// Fills in the default target and table, and compiles the job.
     pub fn compile(&self) -> Result<Pipeline> {
+        Pipeline::compile(self.complete(), &rowfeed_connectors::endpoint)
+            .map_err(|error| self.blame(error))
+    }
+
+    /// The job with its default target and table, which its source and pipeline must both see.
+    fn complete(&self) -> Job {
         let mut job = self.with_tables();
         for output in &mut job.outputs {
             output.to.get_or_insert_with(default_url);
         }
-        Pipeline::compile(job, &rowfeed_connectors::endpoint).map_err(|error| self.blame(error))
+        job
     }
 
     /// The job, in which a table without a name is named after the one file.

@@ -33,6 +33,11 @@ impl Progress {
 
     pub fn hear(&self, event: Event<'_>) {
         match event {
+            // A first copy is over, and the changes after it have no end.
+            Event::Report(Report::Progress { done, total }) if total == Some(done) => {
+                self.bar.set_style(style(WITHOUT_TOTAL));
+                self.bar.unset_length();
+            }
             Event::Report(Report::Progress { done, total }) => {
                 if let Some(total) = total.filter(|&total| Some(total) != self.bar.length()) {
                     self.bar.set_length(total);

@@ -1,6 +1,7 @@
 //! Exit codes, streams and secrets.
 
-use rowfeed_testkit::{Options, Postgres};
+use nix::sys::signal::Signal;
+use rowfeed_testkit::{Options, Postgres, free_port};
 
 use crate::support::Scene;
 
@@ -94,4 +95,97 @@ fn passwords_are_never_shown_or_stored() {
     }
     let stored = scene.sql("SELECT * FROM rowfeed_rejects; SELECT * FROM rowfeed_positions");
     assert!(stored.contains("t.jsonl") && !stored.contains("hunter2"), "{stored}");
+}
+
+#[test]
+fn a_setting_that_does_not_fit_the_source_or_mode_is_refused_by_name() {
+    let scene = scene();
+    let source = format!("postgres://127.0.0.1:{}/shop", free_port());
+    scene.write("job.yml", format!("from: {source}\nmode: append\nreplication: {{tables: t}}"));
+    scene.write("listed.yml", format!("from: {source}\ncolumns: [a]\nreplication: {{tables: t}}"));
+    for (arguments, message) in [
+        ("load t.jsonl --tables a --plugin-option a=b", "--tables, --plugin-option cannot"),
+        ("load t.jsonl --to - --schema s", "--schema cannot"),
+        ("load t.jsonl --mode mirror", "--mode mirror cannot"),
+        ("load SOURCE t.jsonl --tables t", "no other source"),
+        ("load SOURCE --tables t --format csv --token x", "--format, --token cannot"),
+        ("load SOURCE --tables t --table t --mode replace", "--mode replace cannot"),
+        ("load SOURCE --tables t --key id --zone UTC", "--key, --zone cannot be used in a mirror"),
+        ("load SOURCE --tables t --mode mirror --table t", "--table cannot"),
+        ("load SOURCE --tables t --mode mirror --to -", "only a database"),
+        ("load SOURCE --tables t --mode append", "--table"),
+        ("load SOURCE --plugin-option a", "KEY=VALUE"),
+        ("verify SOURCE --tables t --table audit", "mirror"),
+        ("run job.yml", "`table`"),
+        ("run listed.yml", "`columns` cannot"),
+    ] {
+        scene.run(&arguments.replace("SOURCE", &source)).exits(2).says(message);
+    }
+}
+
+#[test]
+fn a_sources_password_is_never_shown_or_stored() {
+    let hba = &["host all app 127.0.0.1/32 scram-sha-256"];
+    let server = Postgres::start_with(&Options { hba, logical: true, ..Options::default() });
+    let (scene, source) = (Scene::sqlite(), server.database());
+    source.sql(
+        "CREATE ROLE app LOGIN SUPERUSER PASSWORD 'hunter2'; CREATE TABLE t (id int PRIMARY KEY)",
+    );
+    scene.sql("CREATE TABLE audit (op int)");
+    let right = source.url_as("app:hunter2");
+    let audit = format!("load {right} --tables t --once --table audit --extra ignore");
+    scene.run(&audit).exits(0);
+    source.sql("INSERT INTO t VALUES (1)");
+    scene.run(&audit).never_says("hunter2");
+    for url in [
+        right.clone(),
+        source.url_as("app") + "?password=hunter2",
+        source.url_as("app:hunter2-wrong"),
+        right.clone() + "?sslmode=bogus",
+        right.replacen("postgres", "postgers", 1),
+    ] {
+        scene.write("job.yml", format!("from: '{url}'\nonce: true\nreplication: {{tables: t}}"));
+        for command in ["load", "check", "preview", "guess", "verify"] {
+            scene.run(&format!("{command} {url} --tables t --once")).never_says("hunter2");
+            scene.run(&format!("{command} {url} --table t --to - --once")).never_says("hunter2");
+        }
+        for command in ["run job.yml", "convert job.yml", &format!("positions show --from {url}")] {
+            scene.run(command).never_says("hunter2");
+        }
+    }
+    let stored = scene.sql("SELECT * FROM rowfeed_rejects; SELECT * FROM rowfeed_positions");
+    assert!(stored.contains("app@") && !stored.contains("hunter2"), "{stored}");
+}
+
+#[test]
+fn signals_to_reload_or_flush_leave_a_job_running() {
+    let scene = scene();
+    let mut running = scene.rowfeed("load t.jsonl --follow").spawn();
+    running.wait_until("load", |_| scene.count("t") == 1);
+    for signal in [Signal::SIGHUP, Signal::SIGUSR1, Signal::SIGUSR2] {
+        running.signal(signal);
+        running
+            .wait_until("a note", |it| it.stderr().contains(&format!("{signal} changes nothing")));
+    }
+    scene.append("t.jsonl", "{\"id\":2}\n");
+    running.wait_until("load", |_| scene.count("t") == 2);
+    running.stop().loaded(2);
+}
+
+#[test]
+fn once_wins_over_follow_and_listings_have_both_names() {
+    let scene = scene();
+    scene.append("t.jsonl", "broken\n");
+    scene.run("load t.jsonl --follow --once").loaded_and_rejected(1, 1);
+    scene.run("positions list").exits(0).says("t.jsonl");
+    scene.run("rejects show").exits(0).says("broken");
+}
+
+#[test]
+fn a_query_that_the_user_never_wrote_raises_no_alarm() {
+    let scene = scene();
+    let tail = "@type tail\npath t.jsonl\ntag t\nread_from_head true\nformat json";
+    scene.write("fluent.conf", format!("<source>\n{tail}\n</source>\n"));
+    scene.run("run fluent.conf --once").loaded(1).never_says("NULL");
+    scene.run("load t.jsonl --to - --sql 'SELECT nope FROM input'").says("a field is NULL");
 }

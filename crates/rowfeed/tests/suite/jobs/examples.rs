@@ -5,6 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use rowfeed_import::{Overrides, is_job_file};
+use rowfeed_testkit::Postgres;
 
 use super::contents;
 use crate::support::Scene;
@@ -22,6 +23,11 @@ fn job_files(folder: &Path) -> Vec<PathBuf> {
 fn ends_by_itself(path: &Path) -> bool {
     let jobs = rowfeed_import::read(path, &Overrides::default()).unwrap().jobs;
     jobs.iter().all(|job| !job.follow && !job.from.iter().any(|from| from.contains("://")))
+}
+
+fn follows_a_database(path: &Path) -> bool {
+    let jobs = rowfeed_import::read(path, &Overrides::default()).unwrap().jobs;
+    jobs.iter().any(|job| job.source_database().is_some())
 }
 
 /// Stands in for the repository's root.
@@ -55,9 +61,28 @@ fn each_job_runs_and_its_conversion_loads_the_same_rows() {
 #[test]
 fn each_job_that_listens_passes_check() {
     let mut files = job_files(&root().join("examples"));
-    files.retain(|file| !ends_by_itself(file));
+    files.retain(|file| !ends_by_itself(file) && !follows_a_database(file));
     assert!(files.len() >= 2, "{files:?}");
     Scene::sqlite().rowfeed("check").args(files).run().exits(0);
+}
+
+#[test]
+fn each_job_that_follows_a_database_gets_its_changes() {
+    let mut files = job_files(&root().join("examples"));
+    files.retain(|file| follows_a_database(file));
+    assert!(files.len() >= 2, "{files:?}");
+    for file in files {
+        let (scene, source) = (Scene::sqlite(), Postgres::shared_source().database());
+        source.sql(
+            "CREATE TABLE orders (id int PRIMARY KEY);
+             CREATE SCHEMA sales; CREATE TABLE sales.leads (id int PRIMARY KEY)",
+        );
+        let run = || scene.rowfeed(&format!("run --once --from {}", source.url())).args([&file]);
+        run().run().exits(0);
+        source.sql("INSERT INTO orders VALUES (424242)");
+        let printed = run().run().exits(0).stdout.contains("424242");
+        assert!(printed || scene.count("orders") == 1, "{file:?}");
+    }
 }
 
 #[test]
