@@ -10,6 +10,8 @@ mod certificates;
 mod database;
 pub mod events;
 pub mod forward;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod pgbouncer;
 mod postgres;
 mod program;

@@ -18,7 +18,7 @@ use nix::unistd::{Pid, Uid, User};
 /// is the server's process id, or empty while there is none.
 const WATCHDOG: &str = r#"
     while read -r line; do server=$line; done
-    if [ -n "$server" ] && kill -QUIT "$server"; then
+    if [ -n "$server" ] && kill -s "$2" "$server"; then
         for _ in 1 2 3 4 5 6 7 8 9 10; do kill -0 "$server" && sleep 0.2; done
     fi
     rm -rf "$1"
@@ -28,25 +28,37 @@ pub struct Sandbox {
     folder: PathBuf,
     /// Who runs the server when we are root, as which servers refuse to run.
     owner: Option<User>,
+    /// What ends the server at once.
+    fatal: Signal,
     watchdog: Child,
     server: Mutex<Option<Child>>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
+        let nobody = || User::from_name("nobody").unwrap().expect("the user nobody should exist");
+        Self::with(Uid::effective().is_root().then(nobody), Signal::SIGQUIT)
+    }
+
+    /// For Java, which outlives SIGQUIT, and whose jars may be readable by us alone.
+    #[cfg(feature = "kafka")]
+    pub fn for_java() -> Self {
+        Self::with(None, Signal::SIGKILL)
+    }
+
+    fn with(owner: Option<User>, fatal: Signal) -> Self {
         let folder = tempfile::Builder::new().prefix("rowfeed-").tempdir().unwrap().keep();
         let watchdog = Command::new("sh")
             .args(["-c", WATCHDOG, "rowfeed-watchdog"])
             .arg(&folder)
+            .arg(fatal.as_str().trim_start_matches("SIG"))
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
             .expect("sh should start");
-        let nobody = || User::from_name("nobody").unwrap().expect("the user nobody should exist");
-        let owner = Uid::effective().is_root().then(nobody);
-        let sandbox = Self { folder, owner, watchdog, server: Mutex::new(None) };
+        let sandbox = Self { folder, owner, fatal, watchdog, server: Mutex::new(None) };
         sandbox.hand_over(&sandbox.folder, 0o700);
         sandbox
     }
@@ -124,7 +136,7 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        self.stop(Signal::SIGQUIT);
+        self.stop(self.fatal);
         // Waiting closes its input first.
         self.watchdog.wait().unwrap();
     }

@@ -1,0 +1,12 @@
+//! Apache Kafka, and what surrounds it.
+
+mod broker;
+mod java;
+mod producer;
+mod registry;
+mod topic;
+
+pub use broker::{Kafka, Listener, PASSWORD, USER};
+pub use producer::{Message, Producer};
+pub use registry::Registry;
+pub use topic::Topic;
