@@ -195,7 +195,9 @@ fn column(attribute: &Attribute, binary: bool, in_view: bool) -> Column {
         _ => Takes::Always,
     };
     let (name, sql_type) = (attribute.name.clone(), attribute.sql_type.clone());
-    Column { name, ty, sql_type, absent, takes, exact, encode }
+    // A domain over an enum has no operators.
+    let compared_as = attribute.types.first().filter(|it| it.is_enum).map(|it| it.cast.clone());
+    Column { name, ty, sql_type, absent, takes, exact, compared_as, encode }
 }
 
 fn has_binary_form(ty: &Type) -> bool {

@@ -72,6 +72,7 @@ pub fn describe(db: &Connection, name: &TableName) -> Result<Option<Table>> {
             absent: absent(row.get(2)?, row.get(4)?),
             takes: if row.get(3)? { Takes::Never } else { Takes::Always },
             exact: ty == Type::Int64 || (ty == Type::TEXT && !collates),
+            compared_as: None,
             encode: if coerces { cell::encode_unless_coerced } else { cell::encode },
             ty,
             sql_type,

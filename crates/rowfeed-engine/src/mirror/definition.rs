@@ -57,8 +57,10 @@ impl Preparation {
         plan.empties =
             occasion != Occasion::Changes && !db.connection.query(&any_row, &[])?.rows.is_empty();
         if plan.empties && !may_empty {
-            return Err(Error::fatal(format!("{name} has rows that this mirror did not write"))
-                .remedy("empty or rename it, or let the copy replace those rows with --again"));
+            return Err(Error::fatal(format!(
+                "{name} is new to this mirror, but already has rows"
+            ))
+            .remedy("empty or rename it, or let the copy replace those rows with --again"));
         }
         match difference(db.dialect, source, table) {
             None => plan.add_columns(db, source, table)?,

@@ -176,6 +176,12 @@ impl<'p> Mirror<'p> {
         let (backlog, replica) = (&mut self.backlog, &self.replicas[at]);
         match change {
             Change::Copy { .. } | Change::Widen => return Ok(0),
+            Change::Bulk(_) if !replica.is_native => {
+                let (table, target) = (&source.name, db.dialect.name());
+                return Err(Error::fatal(format!(
+                    "{table} came in a form that {target} cannot read"
+                )));
+            }
             Change::Bulk(rows) => {
                 backlog.push_bulk(at, rows);
                 return Ok(row::split(rows).count() as u64);

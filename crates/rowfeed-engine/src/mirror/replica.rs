@@ -24,7 +24,7 @@ pub struct Replica {
     pub columns: Vec<usize>,
     /// The source's columns by which a change names a row: its key, or else all.
     pub identity: Vec<usize>,
-    is_native: bool,
+    pub is_native: bool,
     /// The table's, as this left it.
     revision: String,
     /// Left for the end of a copy.

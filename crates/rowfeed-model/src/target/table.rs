@@ -78,6 +78,8 @@ pub struct Column {
     pub takes: Takes,
     /// Values are equal to the database only if their cells are, unlike `1.0` and `1.00`.
     pub exact: bool,
+    /// The type that it must be cast to for `=` to take it.
+    pub compared_as: Option<String>,
     pub encode: Encode,
 }
 
@@ -85,7 +87,16 @@ impl Column {
     /// A column of no database, whose cells are text for people to read.
     pub fn shown(name: &str, ty: Type, sql_type: String) -> Self {
         let (name, absent) = (name.to_owned(), Absent::Null);
-        Self { name, ty, sql_type, absent, takes: Takes::Always, exact: true, encode: as_text }
+        Self {
+            name,
+            ty,
+            sql_type,
+            absent,
+            takes: Takes::Always,
+            exact: true,
+            compared_as: None,
+            encode: as_text,
+        }
     }
 }
 

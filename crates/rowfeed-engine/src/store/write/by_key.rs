@@ -1,7 +1,7 @@
 //! Statements that find a table's rows by the keys in a stage, and update or delete them.
 
 use bumpalo::Bump;
-use rowfeed_model::target::{STAGE, Stage, Table, Takes, row};
+use rowfeed_model::target::{Column, STAGE, Stage, Table, Takes, row};
 use rowfeed_model::{Result, Type};
 
 use super::rows::{Arranger, Row, Union, cell_or};
@@ -153,7 +153,9 @@ impl Sql<'_> {
     }
 
     pub fn stored(&self, column: usize) -> String {
-        format!("t.{}", self.db.dialect.quote(&self.by.table.columns[column].name))
+        let Column { name, compared_as, .. } = &self.by.table.columns[column];
+        let value = format!("t.{}", self.db.dialect.quote(name));
+        compared_as.iter().fold(value, |value, ty| format!("CAST({value} AS {ty})"))
     }
 
     pub fn staged(&self, column: usize) -> String {

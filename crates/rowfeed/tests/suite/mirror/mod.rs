@@ -8,11 +8,12 @@ use std::sync::Arc;
 use rowfeed_model::Result;
 use rowfeed_model::job::Job;
 
-use crate::support::{Scene, on_every_database};
-use script::{job, play, steps, table};
+use crate::support::{Dialect, Scene, on_every_database};
+use script::{Step, job, play, steps, table};
 
 on_every_database!(
     the_last_change_to_a_key_decides,
+    only_a_database_of_the_same_kind_takes_bulk_rows,
     drift_stops_the_mirror_and_names_the_row,
     constraints_of_the_user_see_the_order_of_the_source,
     a_key_that_changes_does_not_cascade_as_a_delete,
@@ -43,6 +44,18 @@ fn the_last_change_to_a_key_decides(scene: &Scene) {
     // The keys trade places, and neither value is sent.
     play_t(scene, "=1|~>9|~; =2|~>1|~; =9|~>2|~").unwrap();
     assert_eq!(rows(scene, "t"), "1|y 2|b");
+}
+
+fn only_a_database_of_the_same_kind_takes_bulk_rows(scene: &Scene) {
+    let t = table("t", COLUMNS, 1);
+    let two_rows =
+        b"\0\x02\0\0\0\x04\0\0\0\x01\0\0\0\x01a\0\x02\0\0\0\x04\0\0\0\x02\xff\xff\xff\xff";
+    let bulk = vec![(Arc::clone(&t), Step::Bulk(two_rows.into()))];
+    let result = play(job(scene), [steps(&t, "copy"), bulk, steps(&t, "=1|b")].concat());
+    match scene.dialect() {
+        Dialect::Sqlite => assert_stops(result, &["SQLite cannot read"]),
+        Dialect::Postgres => assert_eq!((result, rows(scene, "t")), (Ok(3), "1|b 2|NULL".into())),
+    }
 }
 
 fn drift_stops_the_mirror_and_names_the_row(scene: &Scene) {
@@ -93,7 +106,7 @@ fn a_key_that_changes_does_not_cascade_as_a_delete(scene: &Scene) {
 fn only_again_replaces_rows_or_a_shape(scene: &Scene) {
     let again = || Job { again: true, ..job(scene) };
     scene.sql("CREATE TABLE t (id integer PRIMARY KEY, v text); INSERT INTO t VALUES (9, 'mine')");
-    assert_stops(play_t(scene, "copy; +1|a"), &["did not write", "--again"]);
+    assert_stops(play_t(scene, "copy; +1|a"), &["already has rows", "--again"]);
     assert_eq!(rows(scene, "t"), "9|mine");
     play(again(), steps(&table("t", COLUMNS, 1), "copy; +1|a")).unwrap();
 
@@ -125,4 +138,39 @@ fn tables_that_would_share_a_name_are_refused(scene: &Scene) {
     in_one_schema.outputs[0].schema = Some("both".into());
     assert_stops(play(in_one_schema, copies.clone()), &["a.t and b.t", "both.t"]);
     assert_eq!(play(job(scene), copies), Ok(2));
+}
+
+#[test]
+fn missing_types_are_created_but_extensions_are_not() {
+    let scene = &Scene::postgres();
+    let needing = |columns, types: &[(&str, &str)]| {
+        let mut table = table("t", columns, 1);
+        let types = types.iter().map(|&(name, statement)| (name.into(), statement.into()));
+        Arc::make_mut(&mut table).prerequisites = types.collect();
+        table
+    };
+    let extension = "CREATE EXTENSION IF NOT EXISTS citext";
+    let t = needing("id public.citext", &[("public.citext", extension)]);
+    assert_stops(play(job(scene), steps(&t, "copy")), &["lacks the type public.citext", extension]);
+
+    let t = needing(
+        "id public.state, v s.mood[]",
+        &[
+            ("s.mood", "CREATE SCHEMA IF NOT EXISTS s"),
+            ("s.mood", "CREATE TYPE s.mood AS ENUM ('up', 'down')"),
+            ("public.state", "CREATE DOMAIN public.state AS s.mood"),
+        ],
+    );
+    play(job(scene), steps(&t, "copy; +up|{up}; +down|{}")).unwrap();
+    play(job(scene), steps(&t, "-down|~; =up|~>down|~")).unwrap();
+    assert_eq!(rows(scene, "t"), "down|{up}");
+}
+
+#[test]
+fn a_ledger_in_another_schema_is_not_passed_over() {
+    let scene = &Scene::postgres();
+    let mut elsewhere = job(scene);
+    elsewhere.outputs[0].rowfeed_schema = Some("books".into());
+    play(elsewhere, steps(&table("t", COLUMNS, 1), "copy")).unwrap();
+    assert_stops(play_t(scene, "copy"), &["--rowfeed-schema books"]);
 }

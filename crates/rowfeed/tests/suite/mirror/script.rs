@@ -18,6 +18,8 @@ use crate::support::Scene;
 #[derive(Clone, Debug)]
 pub enum Step {
     Copy,
+    /// Rows in PostgreSQL's binary form.
+    Bulk(Vec<u8>),
     Insert(String),
     Update(Option<String>, String),
     Delete(String),
@@ -102,6 +104,7 @@ impl Decoder for Script {
         let cells = |row: &'a str| row.split('|').map(datum).collect::<Vec<_>>();
         self.0.iter().try_for_each(|(table, step)| match step {
             Step::Copy => each(table, Change::Copy { is_known: false }),
+            Step::Bulk(rows) => each(table, Change::Bulk(rows)),
             Step::Insert(row) => each(table, Change::Insert(&cells(row))),
             Step::Update(old, new) => {
                 let old = old.as_deref().map(cells);
