@@ -40,7 +40,7 @@ fn reset(files: &[PathBuf], scope: &Scope, stop: &Stop) -> Result<()> {
             ),
         ));
     }
-    match kept.reset_positions(is_chosen, &BTreeMap::new())? {
+    match kept.reset_positions(is_chosen)? {
         0 if !files.is_empty() => {
             Err(Error::fatal("none of these files has been loaded into that table")
                 .remedy("`rowfeed positions show` lists the ones that have"))
