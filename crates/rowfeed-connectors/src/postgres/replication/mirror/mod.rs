@@ -43,6 +43,7 @@ impl<'a> Plan<'a> {
             let Some(place) = place else {
                 let name = held.name;
                 notes.push(format!("{name} is no longer followed; its copy stays as it is"));
+                bookmark.stale.push(name);
                 continue;
             };
             let table = &tables[place];
@@ -103,7 +104,8 @@ impl<'a> Plan<'a> {
         compare(snapshot, shapes())?;
         let sizes = sizes(snapshot, shapes().map(|held| held.oid))?;
         let total = sizes.iter().sum();
-        let stale = std::mem::take(&mut outlet.bookmark.stale);
+        let is_listed = |name: &mut String| self.shapes.iter().any(|held| held.name == *name);
+        let stale: Vec<String> = outlet.bookmark.stale.extract_if(.., is_listed).collect();
         outlet.bookmark.tables.clone_from(&self.shapes);
 
         let (mut before, mut body) = (0, Vec::new());
