@@ -2,6 +2,8 @@
 
 pub mod file;
 pub mod forward;
+#[cfg_attr(not(feature = "kafka"), path = "kafka/absent.rs")]
+pub mod kafka;
 pub mod listen;
 pub mod postgres;
 pub mod sink;
@@ -14,7 +16,8 @@ use rowfeed_model::source::Source;
 use rowfeed_model::target::{Endpoint, Target};
 use rowfeed_model::{Error, Result};
 
-/// What a job reads: the address that it listens on, a database, or else its files. Nothing is read yet.
+/// What a job reads: the address that it listens on, a database, topics, or else its files.
+/// Nothing is read yet.
 pub fn source(job: &Job) -> Result<Box<dyn Source>> {
     let is_from = |scheme| job.from.iter().any(|from| from.starts_with(scheme));
     if is_from("forward://") {
@@ -23,6 +26,8 @@ pub fn source(job: &Job) -> Result<Box<dyn Source>> {
         listen::open(job, webhook::DEFAULT_PORT, webhook::protocol(&job.listen)?)
     } else if job.source_database().is_some() {
         postgres::replication::open(job)
+    } else if let Some(url) = job.source_topics() {
+        kafka::source(url, job)
     } else {
         file::open(job)
     }
@@ -32,6 +37,7 @@ pub fn source(job: &Job) -> Result<Box<dyn Source>> {
 pub fn endpoint(output: &Output, job: &Job) -> Result<Endpoint> {
     match output.to.as_deref().unwrap_or_default() {
         url if url.starts_with("forward://") => forward::target(url, output).map(Endpoint::Stream),
+        url if Job::is_kafka(url) => kafka::target(url, output, job).map(Endpoint::Stream),
         url if sink::is_stream(url) => sink::stream(url, output, job).map(Endpoint::Stream),
         url => target(url).map(Endpoint::Database),
     }
@@ -40,7 +46,7 @@ pub fn endpoint(output: &Output, job: &Job) -> Result<Endpoint> {
 /// The database at a URL. Nothing is connected yet.
 pub fn target(url: &str) -> Result<Box<dyn Target>> {
     let remedy = "write postgres://user@host/database, sqlite://file.db, file://PATH, \
-                  forward://HOST:PORT, or - for standard output";
+                  forward://HOST:PORT, kafka://BROKERS/TOPIC, or - for standard output";
     match url.split_once("://") {
         Some(("postgres" | "postgresql", _)) => Ok(Box::new(postgres::Postgres::at(url)?)),
         Some(("sqlite" | "sqlite3", path)) => Ok(Box::new(sqlite::Sqlite::at(path)?)),

@@ -34,6 +34,10 @@ pub(crate) struct Outlet {
     pub exporter: Option<Exporter>,
     /// An upsert may change a row that is there. Only a replay of rejects holds back.
     pub overwrites: bool,
+    /// Its records are change events, whose messages' keys identify their rows.
+    pub has_envelopes: bool,
+    /// Its records may come from several topics.
+    pub mixes_topics: bool,
 }
 
 pub(crate) enum Destination {
@@ -62,7 +66,7 @@ impl Pipeline {
             let listed = if is_plain { job.fields.clone() } else { spec.columns.clone() };
             let endpoint = open(spec, &job)?;
             check_mirror(spec, &job)?;
-            check(spec, &listed, matches!(endpoint, Endpoint::Database(_)))?;
+            check(spec, &listed, &endpoint)?;
             outlets.push(Outlet {
                 transform: Transform::compile(spec, &zone)?,
                 mapping: Mapping::compile(spec)?,
@@ -73,6 +77,8 @@ impl Pipeline {
                 spec: spec.clone(),
                 zone: zone.clone(),
                 overwrites: true,
+                has_envelopes: job.format.envelope.is_some(),
+                mixes_topics: job.source_topics().is_some_and(names_several_topics),
             });
         }
         Ok(Self { job, fields, outlets, targets, started: Timestamp::now() })
@@ -100,6 +106,11 @@ impl Outlet {
         }
     }
 
+    /// Whether the database computes its columns' values.
+    pub fn is_mapped(&self) -> bool {
+        self.mapping.is_some() || !self.spec.source_columns.is_empty()
+    }
+
     pub fn listing(&self, column: &str) -> Option<&job::Column> {
         self.listed.iter().find(|listed| listed.name.eq_ignore_ascii_case(column))
     }
@@ -122,6 +133,11 @@ impl Outlet {
             .chain(export.map(|block| ("an export's", block)))
             .collect()
     }
+}
+
+/// Whether the path of a source's URL is a list or a pattern.
+fn names_several_topics(url: &str) -> bool {
+    url.splitn(4, '/').nth(3).is_some_and(|path| path.contains([',', '*', '^', '%']))
 }
 
 fn destination(
@@ -147,7 +163,7 @@ fn destination(
         (None, Some(table)) => TablePattern::compile(table, zone)?,
         (None, None) => {
             return Err(Error::usage(
-                "the table has no name, and there is no single file to name it after",
+                "the table has no name, and there is no single file or topic to name it after",
             )
             .remedy("name it with --table"));
         }
@@ -172,10 +188,14 @@ fn check_mirror(spec: &job::Output, job: &Job) -> Result<()> {
     Err(Error::usage(mistake).remedy(remedy))
 }
 
-fn check(spec: &job::Output, listed: &[job::Column], is_database: bool) -> Result<()> {
-    let needs_tables = !spec.mapping.is_empty() || spec.export.is_some();
+fn check(spec: &job::Output, listed: &[job::Column], endpoint: &Endpoint) -> Result<()> {
+    let is_database = matches!(endpoint, Endpoint::Database(_));
+    let takes_key = matches!(endpoint, Endpoint::Stream(stream) if stream.takes_key());
+    let needs_tables = !(spec.mapping.is_empty() && spec.source_columns.is_empty())
+        || spec.export.is_some()
+        || spec.hooks.is_some();
     let (mistake, remedy) = match spec.mode {
-        mode if !spec.key.is_empty() && !mode.is_keyed() => {
+        mode if !spec.key.is_empty() && !takes_key && !mode.is_keyed() && !mode.merges() => {
             ("a key has no effect in this mode", "add --mode upsert or --mode dedupe")
         }
         mode if spec.newer_by.is_some() && mode != Mode::Upsert => {
@@ -200,9 +220,10 @@ fn check(spec: &job::Output, listed: &[job::Column], is_database: bool) -> Resul
             "a database's rows have no format to write them in",
             "drop --write-as, or write to file://PATH",
         ),
-        mode if !is_database && (mode != Mode::Append || needs_tables) => {
-            ("only a database has modes, mappings and exports", "drop them, or name one with --to")
-        }
+        mode if !is_database && (mode != Mode::Append || needs_tables) => (
+            "only a database has modes, mappings, hooks and exports",
+            "drop them, or name one with --to",
+        ),
         _ => return Ok(()),
     };
     Err(Error::usage(mistake).remedy(remedy))

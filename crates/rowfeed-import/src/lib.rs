@@ -7,8 +7,10 @@ mod document;
 pub mod embulk;
 mod environment;
 mod fluentd;
+mod gpss;
 mod kind;
 mod native;
+mod properties;
 mod secret;
 mod url;
 
@@ -22,6 +24,7 @@ use embulk::sql;
 use environment::Environment;
 pub use kind::{FluentdSyntax, Kind, is_job_file};
 pub use native::{json_schema, to_yaml};
+pub use properties::properties;
 
 /// What the command line replaces or supplies, in any kind of file.
 #[derive(Clone, Default)]
@@ -34,6 +37,8 @@ pub struct Overrides {
     pub auto_create_table: Option<bool>,
     /// Reads the file as a Fluentd config in this syntax, whatever it looks like.
     pub fluentd: Option<FluentdSyntax>,
+    /// GPSS files: the value of each `{{name}}`.
+    pub variables: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +87,10 @@ fn import(path: &Path, overrides: &Overrides, environment: Environment) -> Resul
     if overrides.fluentd.is_some() || fluentd::is_config(path, &text) {
         let (jobs, notes) = fluentd::lower(path, &text, overrides, environment)?;
         return Ok(Imported { jobs, kind: Kind::Fluentd, notes });
+    }
+    if let Some(root) = gpss::parse(&text, overrides)? {
+        let (job, notes) = gpss::lower(&root, overrides)?;
+        return Ok(Imported { jobs: vec![job], kind: Kind::Gpss, notes });
     }
     let root = document::parse(&text)?;
     let kind = Kind::of(&root);

@@ -3,13 +3,13 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use rowfeed_model::job::{Job, ListenOptions};
+use rowfeed_model::job::{Job, KafkaOptions, ListenOptions};
 
 use crate::environment::{is_reference, reference, without_defaults};
 
 /// Where a secret may start: after a key that sounds like one, even misspelt, or a URL's user.
 static LEAD_IN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let key = r"(pa?s+w|pass(\b|ph)|pwd|secret|token|api_?key|_key\b|keyfile|credential)\w*\b";
+    let key = r"(pa?s+w|pass(\b|ph)|pwd|secret|token|api_?key|_key\b|keyfile|credential|jaas|key\.pem|user\.info)\w*\b";
     Regex::new(&format!(r#"(?i)(?<lead>{key}["']?|://[^/:@\s]*:).|(?<oracle>jdbc:oracle:\w+:)"#))
         .ok()
 });
@@ -44,6 +44,9 @@ pub fn withhold(jobs: &mut [Job]) -> Vec<String> {
         withhold_in_urls(job, postgres, &mut withheld);
         let ListenOptions { shared_key, token, users, .. } = &mut job.listen;
         let passwords = users.iter_mut().map(|user| &mut user.password);
+        let properties = job.kafka.properties.iter_mut().chain(&mut job.kafka.target_properties);
+        let properties = properties.filter(|(key, _)| KafkaOptions::is_secret(key));
+        let passwords = passwords.chain(properties.map(|(_, value)| value));
         for secret in shared_key.iter_mut().chain(token).chain(passwords) {
             *secret = withheld.stand_in(secret, Spot::Value).unwrap_or_default();
         }
@@ -54,6 +57,7 @@ pub fn withhold(jobs: &mut [Job]) -> Vec<String> {
 
 fn urls(job: &mut Job) -> impl Iterator<Item = &mut String> {
     let sources = job.from.iter_mut().filter(|source| source.contains("://"));
+    let sources = sources.chain(&mut job.format.registry.url);
     sources.chain(job.outputs.iter_mut().filter_map(|output| output.to.as_mut()))
 }
 

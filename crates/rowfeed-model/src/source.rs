@@ -15,6 +15,12 @@ use crate::{Error, Field, Flaw, Result, Stop, Value};
 pub trait Source: Send {
     fn extent(&self) -> Extent;
 
+    /// Whether the job's instances pass lanes between them. Losing one is then no failure, and
+    /// every claim takes its lanes anew.
+    fn shares_lanes(&self) -> bool {
+        false
+    }
+
     /// What would keep it from running, and what it would do, found without changing anything.
     fn check(&self, _stop: &Stop) -> Vec<Finding> {
         Vec::new()
@@ -58,6 +64,11 @@ pub trait Feed {
     /// The stored positions of every lane that the job's outputs know, as of the start of `read`.
     fn history(&self) -> &History;
 
+    /// The same as of now, with what other processes have loaded. It costs a commit.
+    fn current_history(&mut self) -> Result<History> {
+        Ok(self.history().clone())
+    }
+
     /// The stored positions of a lane that `again` hides, for a source that must tidy up after them.
     fn superseded(&self, _lane: &str) -> Vec<Position> {
         Vec::new()
@@ -97,6 +108,12 @@ pub type History = std::collections::BTreeMap<String, Vec<Option<Position>>>;
 /// A lane with this prefix belongs to one run. Its position settles a commit in doubt, and is
 /// removed when the run ends.
 pub const PASSING_LANE: &str = "passing:";
+
+/// The prefixes of lanes whose source lets go of what is loaded. They cannot start over, so their
+/// positions outlive the table.
+pub const SPENT_LANES: [&str; 2] = [SLOT_LANE, SPOOL_LANE];
+pub const SLOT_LANE: &str = "postgres:";
+pub const SPOOL_LANE: &str = "spool:";
 
 /// How far a lane has been loaded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,6 +166,8 @@ pub enum Stretch {
     Transactions,
     /// The same, but the last transaction goes on in the next chunk, and nothing may commit yet.
     OpenTransaction,
+    /// They lie in whole messages, each of which has an offset of its own. The decoder gives it.
+    Numbered,
 }
 
 impl Chunk {
@@ -172,6 +191,17 @@ pub trait Decoder: Send + Sync {
     /// Decoding the bytes at that place alone gives the same record.
     fn decode<'a>(&'a self, bytes: &'a [u8], arena: &'a Bump, each: &mut EachRecord<'_, 'a>);
 
+    /// The same, with the message that each record came in, if the source has messages.
+    fn deliver<'a>(&'a self, bytes: &'a [u8], arena: &'a Bump, each: &mut EachDelivery<'_, 'a>) {
+        self.decode(bytes, arena, &mut |span, fields| each(span, fields, None));
+    }
+
+    /// For records in messages: each one's offset, and what to store with it in place of
+    /// [`Self::saved`]. The places must come in order.
+    fn messages_around(&self, _: &[u8], _: &[Range<usize>]) -> Vec<(u64, serde_json::Value)> {
+        Vec::new()
+    }
+
     /// Calls `each` with every change in `bytes`, for a mirror.
     fn changes<'a>(
         &'a self,
@@ -194,6 +224,11 @@ pub trait Decoder: Send + Sync {
         None
     }
 
+    /// What the user should hear, if these records look as if the job misreads them.
+    fn advice(&self, _bytes: &[u8]) -> Option<String> {
+        None
+    }
+
     /// How the input is written, as far as a job could say it.
     fn options(&self) -> FormatOptions {
         FormatOptions::default()
@@ -204,6 +239,40 @@ pub trait Decoder: Send + Sync {
 }
 
 pub type EachRecord<'f, 'a> = dyn FnMut(Range<usize>, Result<&[Field<'a>], Flaw>) + 'f;
+
+pub type EachDelivery<'f, 'a> =
+    dyn FnMut(Range<usize>, Result<&[Field<'a>], Flaw>, Option<&dyn Delivery<'a>>) + 'f;
+
+/// The message that a record came in.
+pub trait Delivery<'a>: Metadata<'a> {
+    fn offset(&self) -> u64;
+
+    fn action(&self) -> Action;
+
+    /// Its key, or `None` if it has none.
+    fn key(&self) -> Result<Option<Key<'a>>, Flaw>;
+}
+
+/// What a record asks of its table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Action {
+    /// Whatever the output's mode does with a row.
+    #[default]
+    Write,
+    /// The row with its key is to go. The record's fields are what else is known of that row.
+    Delete,
+    /// Every row is to go.
+    Truncate,
+    /// Nothing: it is news of the source itself.
+    Pass,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Key<'a> {
+    /// One value without a name.
+    Bare(Value<'a>),
+    Fields(&'a [Field<'a>]),
+}
 
 /// What is known about a record beside its fields. A source that lacks a fact gives NULL.
 pub trait Metadata<'a> {
@@ -220,4 +289,9 @@ pub enum MetaKey {
     Tag,
     Topic,
     Partition,
+    Key,
+    /// A message's value, as bytes.
+    Value,
+    /// A message's headers, as a JSON object.
+    Headers,
 }

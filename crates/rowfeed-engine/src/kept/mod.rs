@@ -2,6 +2,8 @@
 
 mod replay;
 
+use std::collections::BTreeMap;
+
 use rowfeed_model::source::{PASSING_LANE, Position};
 use rowfeed_model::target::{Access, Target};
 use rowfeed_model::time::Zone;
@@ -95,12 +97,21 @@ impl Kept {
     }
 
     /// Has the chosen lanes load from their start next time. Returns how many there were.
-    pub fn reset_positions(&mut self, chosen: impl Fn(&LanePosition) -> bool) -> Result<u64> {
+    /// A lane in `moves` goes to the position given there instead.
+    pub fn reset_positions(
+        &mut self,
+        chosen: impl Fn(&LanePosition) -> bool,
+        moves: &BTreeMap<String, Position>,
+    ) -> Result<u64> {
         let mut reset = 0;
         self.db.begin()?;
         for held in &self.accounts {
             for stored in held.positions(&mut self.db)?.iter().filter(|it| chosen(it)) {
-                reset += held.ledger.reset(&mut self.db, &held.account, Some(&stored.lane))?;
+                let (Held { ledger, account, .. }, lane) = (held, &stored.lane);
+                reset += match moves.get(lane) {
+                    Some(to) => ledger.move_to(&mut self.db, account, lane, to.clone()).map(|()| 1),
+                    None => ledger.reset(&mut self.db, account, Some(lane)),
+                }?;
             }
         }
         self.db.commit()?;

@@ -100,7 +100,10 @@ impl Feed for Intake<'_> {
     }
 
     fn send(&mut self, chunk: Chunk) -> Result<()> {
-        let end = chunk.offset_of(chunk.bytes.len()).max(chunk.offset + 1);
+        let end = match chunk.stretch {
+            Stretch::Numbered => chunk.position.offset,
+            _ => chunk.offset_of(chunk.bytes.len()).max(chunk.offset + 1),
+        };
         let halt =
             self.run.halt().clone().filter(|it| it.lane == chunk.origin.lane && it.offset < end);
         halt.map_or_else(|| self.pass_on(chunk), |halt| Err(halt.error))

@@ -4,9 +4,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{
-    Receiver, RecvError, Sender, after, at, bounded, never, select_biased, unbounded,
+    Receiver, RecvError, Sender, after, bounded, never, select_biased, unbounded,
 };
 use foldhash::{HashMap, HashSet};
+use rowfeed_model::job::CommitOptions;
 use rowfeed_model::source::{Source, Stretch};
 use rowfeed_model::{Error, Result};
 
@@ -39,9 +40,18 @@ pub fn run(
     let (messages, inbox) = unbounded();
     let (work, work_queue) = bounded(2 * workers);
     let (requests, request_queue) = unbounded();
-    let (history, lost) = (writer.history(), writer.lost());
-    let mut intake =
-        Intake { run, shared, messages, work, history, lost, have: HashMap::default(), sent };
+    let (history, superseded, lost) = (writer.history(), writer.superseded(), writer.lost());
+    let mut intake = Intake {
+        run,
+        shared,
+        messages,
+        work,
+        history,
+        superseded,
+        lost,
+        have: HashMap::default(),
+        sent,
+    };
 
     let read = thread::scope(|scope| {
         for _ in 0..workers {
@@ -50,8 +60,9 @@ pub fn run(
         }
         drop(work_queue);
         let reader = scope.spawn(move || source.read(&mut intake));
+        let pace = run.pipeline.job.commit.unwrap_or_default();
         let drain =
-            Drain { writer: &mut writer, shared, inbox, requests: request_queue, next: None };
+            Drain { writer: &mut writer, shared, pace, inbox, requests: request_queue, next: None };
         let written = drain.run();
         shared.change(|state| state.closed = true);
         let read =
@@ -90,6 +101,7 @@ fn encode(
 struct Drain<'a, 'w> {
     writer: &'a mut Writer<'w>,
     shared: &'a Shared,
+    pace: CommitOptions,
     inbox: Receiver<Message>,
     requests: Receiver<RouteRequest>,
     /// A message that was taken while a batch was gathered, and did not join it.
@@ -99,10 +111,17 @@ struct Drain<'a, 'w> {
 impl Drain<'_, '_> {
     /// Writes until the source has ended. What is written last is left to commit.
     fn run(mut self) -> Result<()> {
+        let CommitOptions { records, interval_ms } = self.pace;
+        let interval = interval_ms.map(Duration::from_millis);
+        let (linger, max_age) = (interval.unwrap_or(LINGER), interval.unwrap_or(MAX_AGE));
+        let max_records =
+            records.unwrap_or(if interval.is_some() { u64::MAX } else { MAX_RECORDS });
         let mut began: Option<Instant> = None;
         loop {
             let deadline = match began {
-                Some(began) if self.writer.may_commit() => at(began + LINGER),
+                Some(began) if self.writer.may_commit() => {
+                    after(linger.saturating_sub(began.elapsed()).min(KEEP_ALIVE))
+                }
                 Some(_) => after(KEEP_ALIVE),
                 None => never(),
             };
@@ -121,13 +140,18 @@ impl Drain<'_, '_> {
             let is_due = match message {
                 Some(Message::Piece(first)) => {
                     self.write_batch(&first)?;
-                    began_at.elapsed() > MAX_AGE || self.writer.uncommitted() >= MAX_RECORDS
+                    began_at.elapsed() > max_age || self.writer.uncommitted() >= max_records
                 }
                 Some(Message::Claim(lanes, reply)) => {
                     claims = Some((self.writer.claim(&lanes)?, reply));
                     true
                 }
-                None if self.writer.may_commit() => true,
+                Some(Message::History(reply)) => {
+                    self.writer.read_positions()?;
+                    reply.send(self.writer.history()).ok();
+                    true
+                }
+                None if self.writer.may_commit() && began_at.elapsed() >= linger => true,
                 None => self.writer.keep_alive().map(|()| false)?,
             };
             if is_due && self.writer.may_commit() {
@@ -159,7 +183,12 @@ impl Drain<'_, '_> {
             Some(Stretch::Transactions) => weight >= limit * 3 / 4,
             _ => weight >= limit,
         };
-        while !is_full(&batch, weight) {
+        let most = self.pace.records.filter(|_| self.writer.may_commit());
+        let room = most.map(|most| most.saturating_sub(self.writer.uncommitted()));
+        let has_room = |batch: &[Piece]| {
+            room.is_none_or(|room| batch.iter().map(Piece::records).sum::<u64>() < room)
+        };
+        while !is_full(&batch, weight) && has_room(&batch) {
             match self.inbox.try_recv() {
                 Ok(Message::Piece(next)) if waits || !next.is_empty() => {
                     let piece = self.receive(&next)?;

@@ -31,6 +31,10 @@ impl Lanes {
         self.open.get(lane).map(|open| &open.state).or_else(|| self.held.get(lane))
     }
 
+    pub fn is_open(&self, lane: &str) -> bool {
+        self.open.contains_key(lane)
+    }
+
     pub fn held(&self) -> &HashMap<String, LaneState> {
         &self.held
     }

@@ -5,6 +5,7 @@
 
 mod feed;
 mod flow;
+mod hooks;
 mod lanes;
 mod queue;
 mod tolerance;
@@ -71,6 +72,7 @@ struct Run<'p> {
     observer: Observer<'p>,
     stop: &'p Stop,
     extent: Extent,
+    shares_lanes: bool,
     /// Tells this run's locks from any other's.
     id: String,
     halt: Mutex<Option<Halt>>,
@@ -112,12 +114,20 @@ impl Pipeline {
             observer,
             stop,
             extent: source.extent(),
+            shares_lanes: source.shares_lanes(),
             id,
             halt: Mutex::default(),
         };
         let mut tracks: Vec<Track> =
             (0..self.outlets.len()).map(|at| Track::new(self, at)).collect();
         let result = run.start(source, &mut tracks).and_then(|()| Track::check_none_lost(&tracks));
+        let failures = tracks.iter().filter_map(|track| track.hooks.end(self).err());
+        let result = failures.fold(result, |result, failure| {
+            if result.is_err() {
+                observer(Event::Report(Report::Note(failure.to_string())));
+            }
+            result.and(Err(failure))
+        });
         Outcome { outputs: tracks.into_iter().map(Track::summary).collect(), error: result.err() }
     }
 }
@@ -151,7 +161,8 @@ impl Run<'_> {
         let mut delay = FIRST_DELAY;
         loop {
             let (before, halt) = (committed(tracks), self.halt().clone());
-            let attempt = Writer::open(self, tracks).and_then(|writer| match writer {
+            let started = tracks.iter_mut().try_for_each(|it| it.hooks.start(self.pipeline, self.stop));
+            let attempt = started.and_then(|()| Writer::open(self, tracks)).and_then(|writer| match writer {
                 Some(writer) => flow::run(self, writer, source, &mut sent),
                 None => Ok(()),
             });

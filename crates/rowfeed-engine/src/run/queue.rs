@@ -4,7 +4,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use crossbeam_channel::{Receiver, Sender};
 use foldhash::HashMap;
-use rowfeed_model::source::Position;
+use rowfeed_model::source::{History, Position};
 use rowfeed_model::{Error, Result};
 
 use crate::shape::{Piece, Route};
@@ -24,6 +24,7 @@ pub enum Message {
     /// A piece that a worker will finish.
     Piece(Receiver<Result<Piece>>),
     Claim(Vec<String>, Sender<Vec<Vec<Option<Position>>>>),
+    History(Sender<History>),
 }
 
 /// From the source to any worker.

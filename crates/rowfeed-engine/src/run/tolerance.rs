@@ -1,31 +1,40 @@
 //! When rejects mean that the job, rather than the data, is wrong.
 
-use rowfeed_model::job::{Mode, Output};
+use rowfeed_model::job::{Job, Mode, Output};
 use rowfeed_model::{Error, Result};
 
 use crate::{Counts, Reject};
 
 /// A job that has never loaded a row stops once this many records have all failed.
 const PROBATION_RECORDS: u64 = 100;
+/// Among fewer records than this, the share of rejects says little.
+const FEW_RECORDS: u64 = 300;
 
 pub struct Tolerance {
     max_rejects: Option<u64>,
+    max_percent: Option<u8>,
     is_replace: bool,
     pub is_strict: bool,
     pub on_probation: bool,
 }
 
 impl Tolerance {
-    pub fn new(max_rejects: Option<u64>, output: &Output) -> Self {
+    pub fn new(job: &Job, output: &Output) -> Self {
+        let (max_rejects, max_percent) = (job.max_rejects, job.max_reject_percent);
         let (is_replace, is_strict) = (output.mode == Mode::Replace, output.strict);
-        let max_rejects = if is_strict { Some(0) } else { max_rejects.or(is_replace.then_some(0)) };
+        let max_rejects = if is_strict {
+            Some(0)
+        } else {
+            max_rejects.or((is_replace && max_percent.is_none()).then_some(0))
+        };
         // Rejects are expected where there is a limit on them, or tables may be yet to come.
         let awaits_tables = output.table_block.is_some() && output.create == Some(false);
         Self {
             max_rejects,
+            max_percent,
             is_replace,
             is_strict,
-            on_probation: max_rejects.is_none() && !awaits_tables,
+            on_probation: max_rejects.is_none() && max_percent.is_none() && !awaits_tables,
         }
     }
 
@@ -43,9 +52,21 @@ impl Tolerance {
             || (self.on_probation && leading_rejects >= patience)
     }
 
+    /// A replace is judged however short it is, since it would leave nothing else in the table.
+    fn check_share(&self, counts: Counts, example: &Reject) -> Result<()> {
+        let (rejected, read) = (counts.rejected, counts.read());
+        match self.max_percent.filter(|_| read >= FEW_RECORDS || self.is_replace) {
+            Some(max) if rejected * 100 > read * u64::from(max) => Err(Error::fatal(format!(
+                "{rejected} of {read} records failed, and `max_reject_percent` allows {max}%\n  {example}"
+            ))
+            .remedy("mend the cause or raise the limit, and run it again")),
+            _ => Ok(()),
+        }
+    }
+
     pub fn check(&self, counts: Counts, leading_rejects: u64, example: &Reject) -> Result<()> {
         if !self.is_exceeded(counts, leading_rejects) {
-            return Ok(());
+            return self.check_share(counts, example);
         }
         let (cause, remedy) = match self.max_rejects {
             None => (

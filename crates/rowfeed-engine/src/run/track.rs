@@ -1,31 +1,31 @@
 //! One output's progress through a run.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
-use rowfeed_model::job::Output;
-use rowfeed_model::source::Position;
+use rowfeed_model::source::{Position, Report};
 use rowfeed_model::{Error, Result};
 
+use super::hooks::HookRunner;
 use super::lanes::Lanes;
 use super::tolerance::Tolerance;
 use super::{OutputSummary, Run};
 use crate::shape::Piece;
-use crate::store::ledger::{Context, LaneState};
+use crate::store::ledger::LaneState;
 use crate::store::loader::Written;
-use crate::{Counts, Pipeline, Reject};
+use crate::{Counts, Event, Pipeline, Reject};
 
 pub struct Track {
     /// The output's number.
     pub output: usize,
     pub lanes: Lanes,
     pub tolerance: Tolerance,
+    pub hooks: HookRunner,
     /// Its counts are filled in at the end.
     pub summary: OutputSummary,
     /// Positions from before this run do not count.
     again: bool,
     /// How many tables the run has created.
     pub created: usize,
+    has_advised: bool,
 }
 
 impl Track {
@@ -33,10 +33,12 @@ impl Track {
         Self {
             output,
             lanes: Lanes::default(),
-            tolerance: Tolerance::new(pipeline.job.max_rejects, &pipeline.outlets[output].spec),
+            tolerance: Tolerance::new(&pipeline.job, &pipeline.outlets[output].spec),
+            hooks: HookRunner::new(pipeline, output),
             summary: OutputSummary::default(),
             again: pipeline.job.again,
             created: 0,
+            has_advised: false,
         }
     }
 
@@ -81,14 +83,11 @@ impl Track {
         self.summary.rejects.truncate(self.counts().rejected as usize);
         let (mut rejects, mut leading_rejects) = (Vec::new(), None);
         for (piece, written) in pieces.iter().zip(written) {
+            self.advise(run, piece);
             let before = self.counts().rejected;
             leading_rejects =
                 leading_rejects.or(written.refused_first.map(|it| before + it as u64));
-            if !written.refused.is_empty() {
-                rejects.extend(
-                    piece.rejects(written.refused, &self.context(run.pipeline, piece, schema)?),
-                );
-            }
+            rejects.extend(piece.rejects(written.refused, run.pipeline, (self.output, schema))?);
             let position =
                 Some(&piece.chunk.position).filter(|it| it.offset >= piece.have[self.output]);
             self.lanes.advance(&piece.chunk.origin.lane, position, written.counts);
@@ -106,21 +105,19 @@ impl Track {
         Ok(rejects)
     }
 
-    fn context(
-        &self,
-        pipeline: &Pipeline,
-        piece: &Piece,
-        schema: Option<&str>,
-    ) -> Result<Arc<str>> {
-        let spec = pipeline.outlets[self.output].spec.clone();
-        let context = Context {
-            decoder: piece.chunk.origin.decoder.saved(),
-            time: (piece.time.seconds, piece.time.nanos),
-            fields: pipeline.job.fields.clone(),
-            zone: pipeline.job.zone.clone(),
-            output: Output { to: None, schema: schema.map(str::to_owned), ..spec },
-        };
-        context.to_json().map_err(|error| Error::fatal(format!("cannot keep a reject: {error}")))
+    /// Passes on, once, what the decoder makes of the first records that are loaded as they come.
+    fn advise(&mut self, run: &Run<'_>, piece: &Piece) {
+        if piece.chunk.bytes.is_empty() || std::mem::replace(&mut self.has_advised, true) {
+            return;
+        }
+        let outlet = &run.pipeline.outlets[self.output];
+        let is_shaped = outlet.transform.queries().next().is_some() || outlet.is_mapped();
+        if outlet.tables().is_some()
+            && !is_shaped
+            && let Some(advice) = piece.chunk.origin.decoder.advice(&piece.chunk.bytes)
+        {
+            (run.observer)(Event::Report(Report::Note(advice)));
+        }
     }
 
     pub fn summary(mut self) -> OutputSummary {

@@ -29,6 +29,7 @@ fn keys(job: &Job) -> Result<Map<String, Value>> {
             "files" => drop(root.insert(key, settings(&job.files)?.into())),
             "listen" => drop(root.insert(key, settings(&job.listen)?.into())),
             "replication" => drop(root.insert(key, settings(&job.replication)?.into())),
+            "kafka" => drop(root.insert(key, settings(&job.kafka)?.into())),
             "outputs" => {}
             _ => drop(root.insert(key, value)),
         }

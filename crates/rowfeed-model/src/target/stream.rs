@@ -11,6 +11,11 @@ pub trait Stream: Send + Sync {
     /// Its address, without any secret.
     fn label(&self) -> String;
 
+    /// Whether it has a use for the output's `key`.
+    fn takes_key(&self) -> bool {
+        false
+    }
+
     /// Appends a row in the form that [`StreamWriter::write`] takes. It runs on any core.
     fn encode<'a>(
         &'a self,

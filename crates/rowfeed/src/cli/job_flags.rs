@@ -7,17 +7,22 @@ use rowfeed_model::{DateOrder, DecimalMark};
 use serde::de::DeserializeOwned;
 use serde::de::value::StrDeserializer;
 
+use super::kafka_flags::KafkaFlags;
 use super::listen_flags::ListenFlags;
+use super::message_flags::MessageFlags;
 use super::replication_flags::ReplicationFlags;
 use super::set;
 
+pub const FORMATS: &[&str] =
+    &["json", "msgpack", "csv", "tsv", "ltsv", "regexp", "lines", "bytes", "avro"];
+
 #[derive(Args)]
 pub struct JobFlags {
-    /// postgres://…, sqlite://FILE, file://PATH, forward://HOST, or - for standard output
-    /// [default: $ROWFEED_TO, else sqlite://rowfeed.db]
+    /// postgres://…, sqlite://FILE, file://PATH, forward://HOST, kafka://BROKERS/TOPIC, or - for
+    /// standard output [default: $ROWFEED_TO, else sqlite://rowfeed.db]
     #[arg(long, value_name = "URL")]
     pub to: Option<String>,
-    /// NAME, SCHEMA.NAME, or a template such as 'log_{{ level }}' [default: the file's stem]
+    /// NAME, SCHEMA.NAME, or a template such as 'log_{{ level }}' [default: the file's stem, or the topic]
     #[arg(long)]
     pub table: Option<String>,
     /// The target's schema, for a mirror's tables or a table that names none. Created if missing
@@ -31,7 +36,7 @@ pub struct JobFlags {
     /// Keep reading as files grow and appear
     #[arg(long)]
     follow: bool,
-    /// Load what a database, a listener's spool or a followed file holds now, and end
+    /// Load what a database, a topic, a listener's spool or a followed file holds now, and end
     #[arg(long)]
     once: bool,
     /// Keep a separate history of positions under this name
@@ -48,6 +53,10 @@ pub struct JobFlags {
     listen: ListenFlags,
     #[command(flatten)]
     replication: ReplicationFlags,
+    #[command(flatten)]
+    kafka: KafkaFlags,
+    #[command(flatten)]
+    messages: MessageFlags,
 }
 
 /// The flags that a run's messages point to, which other tools' commands therefore take too.
@@ -102,7 +111,7 @@ pub struct ShapeFlags {
 #[command(next_help_heading = "Input (by default told from the file)")]
 struct FormatFlags {
     /// The records' format. gzip, zstd and bzip2 need no flag
-    #[arg(long, ignore_case = true, value_parser = word::<Format>(&["json", "msgpack", "csv", "tsv", "ltsv", "regexp", "lines"]))]
+    #[arg(long, ignore_case = true, value_parser = word::<Format>(FORMATS))]
     format: Option<Format>,
     /// With --format regexp: what each line must match. Its named groups are the fields
     #[arg(long, value_name = "REGEX")]
@@ -119,6 +128,9 @@ struct FormatFlags {
     /// CSV: there is no header, and the columns are column1, column2 and so on
     #[arg(long)]
     no_header: bool,
+    /// CSV: there is no header, and these are the columns, with commas between them
+    #[arg(long, value_delimiter = ',', value_name = "COLUMNS")]
+    names: Vec<String>,
     /// CSV: lines to pass over before the header
     #[arg(long, value_name = "N")]
     skip_lines: Option<u32>,
@@ -128,7 +140,7 @@ struct FormatFlags {
 }
 
 /// Reads one of the words that a job file takes for a `T`.
-fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+pub fn word<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
     T: DeserializeOwned + Clone + Send + Sync + 'static,
 {
@@ -153,6 +165,7 @@ impl JobFlags {
             if !is_database || !is_mixed {
                 self.listen.amend(job);
                 self.format.amend(job);
+                self.messages.amend(job);
             }
         }
     }
@@ -164,6 +177,7 @@ impl JobFlags {
     fn amend_any(&self, job: &mut Job) {
         set(&mut job.name, &self.name);
         self.run.amend(job);
+        self.kafka.amend(job);
         job.once |= self.once;
         job.follow = (self.follow || job.follow) && !self.once;
         for output in &mut job.outputs {
@@ -185,6 +199,9 @@ impl FormatFlags {
         set(&mut format.header, &(self.header || self.no_header).then_some(self.header));
         set(&mut format.skip_lines, &self.skip_lines);
         set(&mut format.null, &self.null);
+        if !self.names.is_empty() {
+            format.names = self.names.iter().map(|name| name.trim().to_owned()).collect();
+        }
     }
 }
 

@@ -1,7 +1,9 @@
 //! The command line. Its comments are the help that users read.
 
 mod job_flags;
+mod kafka_flags;
 mod listen_flags;
+mod message_flags;
 mod replication_flags;
 
 use std::path::PathBuf;
@@ -9,6 +11,8 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 pub use job_flags::{JobFlags, RunFlags, ShapeFlags};
+pub use kafka_flags::{ClientFlags, ResetFlags};
+pub use message_flags::RereadFlags;
 pub use listen_flags::SpoolFlags;
 
 use crate::aliases::Alias;
@@ -20,6 +24,7 @@ Examples:
   rowfeed load users.json --mode upsert --key id --sql 'SELECT id, lower(email) AS email FROM input'
   rowfeed load forward://127.0.0.1:24224 --table logs
   rowfeed load postgres://primary/shop --tables public.orders,sales.* --to sqlite://shop.db
+  rowfeed load kafka://broker:9092/orders --to postgres://app@db/shop
   rowfeed run job.yml
 
 Exit codes: 0 everything loaded, 1 failed, 2 wrong usage or job file, 3 finished with rejects.";
@@ -34,10 +39,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Load files, standard input or senders' events into a table, or mirror a database's tables
+    /// Load files, standard input, topics or senders' events into a table, or mirror a database's tables
     Load {
         /// Paths, globs, folders, - for standard input, a place to listen (forward://HOST:PORT,
-        /// webhook://HOST:PORT), or a database to follow (postgres://…)
+        /// webhook://HOST:PORT), a database to follow (postgres://…), or kafka://BROKERS/TOPICS
         #[arg(required = true, value_name = "SOURCE")]
         sources: Vec<String>,
         #[command(flatten)]
@@ -83,7 +88,7 @@ pub enum Command {
     },
     /// Print another tool's job file as one of rowfeed's own
     Convert {
-        /// A Fluentd, Embulk or Treasure Data file
+        /// A Fluentd, GPSS, Embulk or Treasure Data file
         file: PathBuf,
         /// Read these instead of the file's own input
         #[arg(long, value_name = "SOURCE")]
@@ -94,11 +99,13 @@ pub enum Command {
         /// Write to this table instead
         #[arg(long)]
         table: Option<String>,
+        #[command(flatten)]
+        variables: Variables,
     },
     /// See, retry or drop the bad records that loads have kept
     #[command(subcommand)]
     Rejects(Rejects),
-    /// See or reset how far each file, spool or slot has been loaded
+    /// See or reset how far each file, spool, slot or partition has been loaded
     #[command(subcommand)]
     Positions(Positions),
     #[command(flatten)]
@@ -112,7 +119,16 @@ pub struct Overrides {
     #[arg(long, value_name = "SOURCE")]
     pub from: Vec<String>,
     #[command(flatten)]
+    pub variables: Variables,
+    #[command(flatten)]
     pub flags: JobFlags,
+}
+
+#[derive(Args)]
+pub struct Variables {
+    /// The value of a GPSS file's {{NAME}}. May be repeated
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = replication_flags::pair)]
+    pub property: Vec<(String, String)>,
 }
 
 /// What `load` takes, or what `run` takes.
@@ -157,6 +173,8 @@ pub enum Rejects {
         encoding: Option<String>,
         #[command(flatten)]
         shape: ShapeFlags,
+        #[command(flatten)]
+        messages: Box<RereadFlags>,
     },
     /// Drop rejects for good
     #[command(group = clap::ArgGroup::new("which").args(["table", "id", "all"]).required(true).multiple(true))]
@@ -174,19 +192,21 @@ pub enum Rejects {
 
 #[derive(Subcommand)]
 pub enum Positions {
-    /// Show how far each source has been loaded, and the WAL that each slot holds
+    /// Show how far each source has been loaded, each partition's lag, and each slot's WAL
     #[command(visible_alias = "list")]
     Show {
         #[command(flatten)]
         scope: Scope,
-        /// Reach a slot's database by this URL [default: the stored one, which has no password]
+        /// Reach a slot's database, or Kafka, by this URL [default: the stored one, without password]
         #[arg(long, value_name = "URL")]
         from: Vec<String>,
         /// Print JSON lines
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        client: ClientFlags,
     },
-    /// Forget that files were loaded into a table, so that the next load reads them from the start
+    /// Have the next load read files from their start, or partitions from where you choose
     #[command(mut_arg("table", |table| table.required(true)))]
     Reset {
         /// Only these files [default: all]
@@ -194,6 +214,8 @@ pub enum Positions {
         files: Vec<PathBuf>,
         #[command(flatten)]
         scope: Scope,
+        #[command(flatten)]
+        kafka: ResetFlags,
     },
 }
 

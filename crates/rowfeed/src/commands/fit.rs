@@ -1,6 +1,6 @@
 //! Which settings go with which source and mode. One that would have no effect is refused by name.
 
-use rowfeed_model::job::{FileOptions, Job, Mode, Output};
+use rowfeed_model::job::{FileOptions, Job, KafkaOptions, Mode, Output};
 use rowfeed_model::{Error, Result};
 use serde::Serialize;
 
@@ -20,11 +20,21 @@ pub fn mirror_by_default(job: &mut Job) {
     }
 }
 
+/// Change events are applied to a table, unless the job says what else becomes of them.
+pub fn upsert_by_default(job: &mut Job) {
+    for output in job.outputs.iter_mut().filter(|_| job.format.envelope.is_some()) {
+        if output.mode == Mode::Append && has_tables(output) {
+            output.mode = Mode::Upsert;
+        }
+    }
+}
+
 pub fn check(job: &Job) -> Result<()> {
     let has_mode = |mode| job.outputs.iter().any(|output| output.mode == mode);
     if job.outputs.iter().all(|output| output.schema.is_some() && !has_tables(output)) {
         return Err(Error::usage("--schema cannot be used where the target is no database"));
     }
+    check_kafka(job)?;
     if job.source_database().is_none() {
         let mirror = has_mode(Mode::Mirror).then(|| "--mode mirror".to_owned());
         let given = given(&job.replication).into_iter().chain(mirror);
@@ -42,6 +52,31 @@ pub fn check(job: &Job) -> Result<()> {
         [output] if output.mode == Mode::Mirror => check_mirror(job, output),
         _ => Ok(()),
     }
+}
+
+fn check_kafka(job: &Job) -> Result<()> {
+    let to = |output: &Output| output.to.clone().unwrap_or_else(default_url);
+    let has_target = job.outputs.iter().any(|output| Job::is_kafka(&to(output)));
+    let mut unused = job.kafka.clone();
+    if has_target {
+        unused.target_properties.clear();
+        (unused.properties, unused.properties_file) = Default::default();
+    }
+    if job.source_topics().is_none() {
+        return refuse(given(&unused).into_iter(), "without a kafka:// source");
+    }
+    if job.from.len() > 1 {
+        return Err(Error::usage("a job that reads Kafka can have no other source")
+            .remedy("list the topics in one URL, with commas between them"));
+    }
+    if !job.once && job.outputs.iter().any(|output| output.mode == Mode::Replace) {
+        return Err(Error::usage("a replace must read all of its input, and a topic has no end")
+            .remedy("add --once, or use --mode upsert"));
+    }
+    let unused = KafkaOptions { target_properties: unused.target_properties, ..Default::default() };
+    refuse(given(&unused).into_iter(), "without a kafka:// target")?;
+    let files = (job.files != FileOptions::default()).then(|| "`files`".to_owned());
+    refuse(given(&job.listen).into_iter().chain(files), "with a kafka:// source")
 }
 
 fn check_mirror(job: &Job, output: &Output) -> Result<()> {
@@ -90,6 +125,9 @@ fn given<T: Serialize + Default>(settings: &T) -> Vec<String> {
 fn name(key: &str) -> String {
     let flag = match key {
         "plugin_options" => "plugin-option".to_owned(),
+        "properties" => "kafka-property".to_owned(),
+        "properties_file" => "kafka-config".to_owned(),
+        "target_properties" => "kafka-target-property".to_owned(),
         "spool_bytes" => "spool-size".to_owned(),
         "tls" => "tls-cert".to_owned(),
         key => key.replace('_', "-"),

@@ -9,6 +9,7 @@ pub mod preview;
 mod rejects;
 mod slots;
 mod task;
+mod topics;
 mod verify;
 
 use rowfeed_engine::{Kept, Selection};
@@ -32,8 +33,10 @@ pub fn execute(command: Command, stop: &Stop) -> Result<Exit> {
             slots::detach(&source, slot.as_deref(), &scope, stop)
         }
         Command::Guess { sources, flags } => guess::run(&Task::from_flags(sources, &flags)?, stop),
-        Command::Convert { file, from, to, table } => {
-            let overrides = rowfeed_import::Overrides { from, to, table, ..Default::default() };
+        Command::Convert { file, from, to, table, variables } => {
+            let variables = variables.property;
+            let overrides =
+                rowfeed_import::Overrides { from, to, table, variables, ..Default::default() };
             let converted = rowfeed_import::convert(&file, &overrides)?;
             converted.notes.iter().for_each(|note| console::note(note));
             console::print(converted.yaml.trim_end());

@@ -4,35 +4,49 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use rowfeed_connectors::file;
+use rowfeed_connectors::kafka::Partition;
 use rowfeed_connectors::postgres::replication::{Lsn, Slot, SlotStatus};
 use rowfeed_engine::LanePosition;
+use rowfeed_model::job::Job;
 use rowfeed_model::{Error, Result, Stop};
 use serde_json::{Map, Value, json};
 
 use super::slots::{self, SourceDatabase, slot_of};
-use crate::cli::{Positions, Scope};
+use super::topics;
+use crate::cli::{Positions, ResetFlags, Scope};
 use crate::{Exit, console};
 
 pub fn run(command: Positions, stop: &Stop) -> Result<Exit> {
     match command {
-        Positions::Show { scope, from, json } => {
+        Positions::Show { scope, from, json, client } => {
             let positions = scope.open(stop)?.positions()?;
             let mut sources = Sources::new(&from, stop);
-            let rows = positions.iter().map(|it| describe(it, &mut sources, json));
+            let lags = topics::Lags::find(&positions, (&from, &client), stop);
+            let rows = positions.iter().map(|it| {
+                let mut row = describe(it, &mut sources, json);
+                lags.add_to(&mut row, it, json);
+                row
+            });
             show(&rows.collect::<Vec<_>>(), json);
         }
-        Positions::Reset { files, scope } => reset(&files, &scope, stop)?,
+        Positions::Reset { files, scope, kafka } => reset(&files, &scope, &kafka, stop)?,
     }
     Ok(Exit::Done)
 }
 
-fn reset(files: &[PathBuf], scope: &Scope, stop: &Stop) -> Result<()> {
+fn reset(files: &[PathBuf], scope: &Scope, kafka: &ResetFlags, stop: &Stop) -> Result<()> {
+    let is_for_kafka =
+        kafka.offset.is_some() || kafka.topic.is_some() || kafka.partitions.is_some();
     let is_chosen = |stored: &LanePosition| {
+        if is_for_kafka {
+            return topics::is_chosen(stored, kafka);
+        }
         files.is_empty() || files.iter().any(|file| file::is_lane_of(&stored.lane, file))
     };
     let mut kept = scope.open(stop)?;
-    let slot = kept.positions()?.iter().filter(|it| is_chosen(it)).find_map(slot_of);
-    if let Some(Slot { name, source, .. }) = slot {
+    let mut chosen = kept.positions()?;
+    chosen.retain(is_chosen);
+    if let Some(Slot { name, source, .. }) = chosen.iter().find_map(slot_of) {
         return Err(Error::usage(format!("the slot {name} cannot give its changes again")).remedy(
             format!(
                 "`rowfeed detach {source}`, with the same --to, drops it; \
@@ -40,12 +54,21 @@ fn reset(files: &[PathBuf], scope: &Scope, stop: &Stop) -> Result<()> {
             ),
         ));
     }
-    match kept.reset_positions(is_chosen)? {
+    let point = kafka.offset.as_deref().unwrap_or("earliest");
+    let moves = topics::locate(&chosen, point, (&kafka.from, &kafka.client), stop)?;
+    match kept.reset_positions(is_chosen, &moves)? {
+        0 if is_for_kafka => Err(Error::fatal("no such partition has been loaded into that table")
+            .remedy("`rowfeed positions show` lists the ones that have; a new job takes --start")),
         0 if !files.is_empty() => {
             Err(Error::fatal("none of these files has been loaded into that table")
                 .remedy("`rowfeed positions show` lists the ones that have"))
         }
         reset => {
+            for (lane, position) in &moves {
+                if let Some((_, partition)) = Partition::of_lane(lane) {
+                    console::note(&format!("{partition} goes on at offset {}", position.offset));
+                }
+            }
             console::status(&format!("reset {}", console::counted(reset, "position")));
             Ok(())
         }
@@ -63,8 +86,8 @@ struct Sources<'a> {
 impl<'a> Sources<'a> {
     fn new(urls: &'a [String], stop: &'a Stop) -> Self {
         let tell = |error: &Error| console::note(&format!("cannot use --from: {error}"));
-        let given =
-            urls.iter().filter_map(|url| SourceDatabase::reach(url, stop).inspect_err(tell).ok());
+        let urls = urls.iter().filter(|url| !Job::is_kafka(url));
+        let given = urls.filter_map(|url| SourceDatabase::reach(url, stop).inspect_err(tell).ok());
         Self { given: given.collect(), failed: BTreeMap::new(), stop }
     }
 

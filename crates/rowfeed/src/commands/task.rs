@@ -9,7 +9,7 @@ use rowfeed_model::job::{Job, Output};
 use rowfeed_model::source::Source;
 use rowfeed_model::{Error, Result, Stop};
 
-use super::fit;
+use super::{fit, topics};
 use crate::cli::{AnyJob, JobFlags, Overrides};
 
 /// A job, and where it came from.
@@ -46,9 +46,11 @@ impl Task {
     }
 
     pub fn from_files(paths: &[impl AsRef<Path>], given: &Overrides) -> Result<Vec<Self>> {
-        let Overrides { from, flags } = given;
+        let Overrides { from, variables, flags } = given;
         let (from, to, table) = (from.clone(), flags.to.clone(), flags.table.clone());
-        let overrides = rowfeed_import::Overrides { from, to, table, ..Default::default() };
+        let variables = variables.property.clone();
+        let overrides =
+            rowfeed_import::Overrides { from, to, table, variables, ..Default::default() };
         let mut tasks = Vec::new();
         for path in paths {
             tasks.extend(Self::read(path.as_ref(), &overrides)?);
@@ -62,6 +64,7 @@ impl Task {
         for task in tasks {
             if !flags.has_mode() {
                 fit::mirror_by_default(&mut task.job);
+                fit::upsert_by_default(&mut task.job);
             }
             fit::check(&task.job).map_err(|error| task.blame(error))?;
         }
@@ -76,12 +79,15 @@ impl Task {
             let mistake = "--from replaces a job file's input, and this is not a job file";
             return Err(Error::usage(mistake));
         }
+        if !overrides.variables.property.is_empty() {
+            return Err(Error::usage("-p fills in a GPSS file, and this is not a job file"));
+        }
         Ok(vec![Self::from_flags(inputs, &overrides.flags)?])
     }
 
     /// A listener for which the job has no secret takes the environment's.
     pub fn source(&self) -> Result<Box<dyn Source>> {
-        let mut job = self.complete();
+        let mut job = self.complete()?;
         let listen = &mut job.listen;
         match job.from.first().and_then(|from| from.split_once("://")) {
             Some(("forward", _)) if listen.shared_key.is_none() => {
@@ -103,23 +109,27 @@ impl Task {
     }
 
     pub fn compile(&self) -> Result<Pipeline> {
-        Pipeline::compile(self.complete(), &rowfeed_connectors::endpoint)
+        Pipeline::compile(self.complete()?, &rowfeed_connectors::endpoint)
             .map_err(|error| self.blame(error))
     }
 
     /// The job with its default target and table, which its source and pipeline must both see.
-    fn complete(&self) -> Job {
+    fn complete(&self) -> Result<Job> {
         let mut job = self.with_tables();
         for output in &mut job.outputs {
             output.to.get_or_insert_with(default_url);
         }
-        job
+        topics::complete(&mut job).map_err(|error| self.blame(error))?;
+        Ok(job)
     }
 
-    /// The job, in which a table without a name is named after the one file.
+    /// The job, in which a table without a name is named after the one file or topic.
     pub fn with_tables(&self) -> Job {
         // Quoted, a dot selects no schema and braces make no template.
-        let stem = file::default_table(&self.job).filter(|_| self.job.source_database().is_none());
+        let stem = match self.job.source_topics() {
+            Some(_) => topics::default_table(&self.job),
+            None => file::default_table(&self.job).filter(|_| self.job.source_database().is_none()),
+        };
         let table = stem.map(|stem| match stem.contains(['.', '{', '"']) {
             true => format!("\"{}\"", stem.replace('"', "\"\"")),
             false => stem,
@@ -148,7 +158,9 @@ fn variable(name: &str) -> Option<String> {
 
 /// Whether a target's URL names a database, and no stream.
 pub fn is_database(url: &str) -> bool {
-    !rowfeed_connectors::sink::is_stream(url) && !url.starts_with("forward://")
+    !rowfeed_connectors::sink::is_stream(url)
+        && !url.starts_with("forward://")
+        && !Job::is_kafka(url)
 }
 
 pub fn url_from_environment() -> Option<String> {

@@ -70,6 +70,16 @@ impl Writer<'_> {
         history
     }
 
+    /// Learns what other processes have loaded since the attempt began.
+    pub fn read_positions(&mut self) -> Result<()> {
+        for (book, stored) in self.books.iter().zip(&mut self.stored) {
+            if let Some(own) = book.account() {
+                *stored = own.read(&mut self.sinks.databases[own.target], &self.run.id)?;
+            }
+        }
+        Ok(())
+    }
+
     /// By lane, the stored positions that [`history`](Self::history) leaves out.
     pub fn superseded(&self) -> HashMap<String, Vec<Position>> {
         let mut superseded: HashMap<String, Vec<Position>> = HashMap::default();
@@ -101,10 +111,14 @@ impl Writer<'_> {
     }
 
     /// A lane that this run holds already keeps its epoch, so that an old process cannot win one
-    /// back by reconnecting.
+    /// back by reconnecting. One that is shared may have been elsewhere since, and is taken anew.
     pub fn claim(&mut self, lanes: &[String]) -> Result<Vec<Vec<Option<Position>>>> {
         for (output, track) in self.tracks.iter_mut().enumerate() {
-            let new = lanes.iter().map(String::as_str).filter(|it| track.lanes.state(it).is_none());
+            let is_shared = self.run.shares_lanes && self.books[output].account().is_some();
+            let new = lanes.iter().map(String::as_str).filter(|it| match is_shared {
+                true => !track.lanes.is_open(it),
+                false => track.lanes.state(it).is_none(),
+            });
             let new: Vec<&str> = new.collect::<HashSet<_>>().into_iter().collect();
             if let Some(own) = self.books[output].account() {
                 let db = &mut self.sinks.databases[own.target];
@@ -181,7 +195,7 @@ impl Writer<'_> {
     /// for input that can be read again.
     pub fn commit_in_passing(&mut self, shared: &Shared) -> Result<()> {
         let exports = self.run.pipeline.outlets.iter().any(|outlet| outlet.exporter.is_some());
-        if self.run.extent != Extent::Finite || exports {
+        if self.run.extent != Extent::Finite || exports || self.run.shares_lanes {
             return self.commit(shared);
         }
         for db in self.sinks.databases.iter_mut().filter(|db| db.in_transaction) {
@@ -224,6 +238,14 @@ impl Writer<'_> {
             lanes.in_doubt = true;
             Ok(())
         })?;
+        let mut loading = Vec::new();
+        self.each_table(Some(target), |_, db, _, track| {
+            if track.lanes.uncommitted.read() == 0 {
+                return Ok(());
+            }
+            loading.push(track.output);
+            track.hooks.before_commit(db)
+        })?;
         let committed = self.sinks.databases[target].commit();
         committed
             .map_err(|it| if self.run.pipeline.is_mirror() { refused(it, "commit") } else { it })?;
@@ -233,6 +255,9 @@ impl Writer<'_> {
         })?;
         self.each_table(Some(target), |_, _, loader, track| {
             track.created = loader.router.created;
+            if loading.contains(&track.output) {
+                track.hooks.count_batch();
+            }
             Ok(())
         })
     }

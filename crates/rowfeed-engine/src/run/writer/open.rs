@@ -43,6 +43,9 @@ impl<'a> Writer<'a> {
                 }
             };
             has_landed |= writer.tracks[output].recover(&stored);
+            if run.shares_lanes {
+                writer.tracks[output].lanes.lost.clear();
+            }
             writer.books.push(book);
             writer.stored.push(stored);
         }
@@ -119,7 +122,8 @@ impl<'a> Writer<'a> {
 
         let mut book = TableBook::open(db, loader, account, self.run.stop)?;
         let is_first_attempt = self.tracks[output].summary.place.is_empty();
-        if is_missing && is_first_attempt {
+        // Instances take up positions, which may not be the start, before any creates the table.
+        if is_missing && is_first_attempt && (!self.run.shares_lanes || book.was_loaded(db)?) {
             book.forget_dropped_table(db, loader)?;
         }
         let stored = book.read(db, &self.run.id)?;

@@ -53,12 +53,27 @@ impl TableBook {
         if db.table(&name)?.is_some() { db.roll_back() } else { db.commit() }
     }
 
+    /// Whether any job has loaded a row into the table.
+    pub fn was_loaded(&self, db: &mut Database) -> Result<bool> {
+        for account in self.accounts_of_table(db)? {
+            if self.own.ledger.lanes(db, &account)?.iter().any(|it| it.state.counts.loaded > 0) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Resets the positions of every job that has loaded the table.
     fn reset_table(&self, db: &mut Database) -> Result<()> {
         db.begin()?;
+        let accounts = self.accounts_of_table(db)?;
+        accounts.iter().try_for_each(|account| self.own.ledger.forget_rows(db, account))
+    }
+
+    fn accounts_of_table(&self, db: &mut Database) -> Result<Vec<Account>> {
         let mut accounts = self.own.ledger.accounts(db)?;
         accounts.retain(|account| account.table() == self.own.account.table());
-        accounts.iter().try_for_each(|account| self.own.ledger.reset(db, account, None).map(drop))
+        Ok(accounts)
     }
 
     /// Waits for any commit of this run that is still under way, and reads the lanes.

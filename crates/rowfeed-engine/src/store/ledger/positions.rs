@@ -3,7 +3,7 @@
 //! A claim raises the lane's epoch, and a commit raises its revision. Each changes the row only if
 //! both are still what the writer last saw.
 
-use rowfeed_model::source::Position;
+use rowfeed_model::source::{Position, SPENT_LANES};
 use rowfeed_model::target::STAGE;
 use rowfeed_model::time::Timestamp;
 use rowfeed_model::{Error, ErrorKind, Result, Value};
@@ -114,13 +114,37 @@ impl Ledger {
     /// Returns how many had a position.
     pub fn reset(&self, db: &mut Database, account: &Account, lane: Option<&str>) -> Result<u64> {
         let only = lane.map(|_| format!(" AND lane = {}", db.dialect.param(3))).unwrap_or_default();
-        let sql = format!(
-            "UPDATE {} SET epoch = epoch + 1, position = NULL, loaded = 0, filtered = 0, \
+        let only = format!("AND position IS NOT NULL{only}");
+        Ok(account.query(db, &self.start_over(db, "NULL"), &only, lane.as_slice())?.affected)
+    }
+
+    /// The same for an account whose rows are gone, except that spent lanes stay where they are.
+    pub fn forget_rows(&self, db: &mut Database, account: &Account) -> Result<()> {
+        let is_spent = SPENT_LANES.map(|prefix| format!("lane LIKE '{prefix}%'")).join(" OR ");
+        let sql = self.start_over(db, &format!("CASE WHEN {is_spent} THEN position END"));
+        account.query(db, &sql, "AND position IS NOT NULL", &[]).map(drop)
+    }
+
+    fn start_over(&self, db: &Database, position: &str) -> String {
+        format!(
+            "UPDATE {} SET epoch = epoch + 1, position = {position}, loaded = 0, filtered = 0, \
              duplicates = 0, rejected = 0",
             db.dialect.table(&self.positions.name)
-        );
-        let only = format!("AND position IS NOT NULL{only}");
-        Ok(account.query(db, &sql, &only, lane.as_slice())?.affected)
+        )
+    }
+
+    /// Puts a lane somewhere else, and fences out whoever is loading it.
+    pub fn move_to(
+        &self,
+        db: &mut Database,
+        account: &Account,
+        lane: &str,
+        position: Position,
+    ) -> Result<()> {
+        let claimed = self.claim(db, account, &[lane])?.pop().ok_or_else(contested)?.state;
+        let moved =
+            LaneState { revision: claimed.revision + 1, position: Some(position), ..claimed };
+        self.advance(db, account, [(lane, &moved)].into_iter())
     }
 
     pub fn forget(&self, db: &mut Database, account: &Account, lane: &str) -> Result<()> {
