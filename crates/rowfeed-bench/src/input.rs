@@ -20,6 +20,10 @@ pub struct Input(pub Records, pub Encoding);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Records {
     All,
+    /// All, in random order.
+    Shuffled,
+    /// All, in the order of `created_at`.
+    InTimeOrder,
     /// All, but where `id % 1000 = 500` there is text in place of `bytes`. Only as JSON.
     Spoilt,
     /// Those where `id % 10 = 0`, with the agent `old`.
@@ -65,8 +69,17 @@ impl Input {
         self.events(rows).map(encode).collect()
     }
 
-    fn events(self, rows: i64) -> impl Iterator<Item = Event> {
-        (1..=self.0.last_id(rows)).filter_map(move |id| self.0.event(id))
+    fn events(self, rows: i64) -> Box<dyn Iterator<Item = Event>> {
+        let events = (1..=self.0.last_id(rows)).filter_map(move |id| self.0.event(id));
+        if !matches!(self.0, Records::Shuffled | Records::InTimeOrder) {
+            return Box::new(events);
+        }
+        let mut events = Vec::from_iter(events);
+        match self.0 {
+            Records::Shuffled => fastrand::Rng::with_seed(SEED).shuffle(&mut events),
+            _ => events.sort_by_key(|event| event.created_at),
+        }
+        Box::new(events.into_iter())
     }
 
     /// Makes the file in `folder`, unless it is there, and gives its name.

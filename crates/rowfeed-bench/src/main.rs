@@ -4,8 +4,10 @@
 //! and the figure to trust is their ratio. A load counts only if it leaves the right rows.
 
 mod input;
+mod kafka;
 mod listener;
 mod measure;
+mod replication;
 mod report;
 mod routes;
 mod runner;
@@ -25,8 +27,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// Measures rowfeed beside each baseline, on generated data and a PostgreSQL of its own.
 #[derive(Parser)]
 struct Arguments {
-    /// Run only the routes whose names contain this, in any case. "4 GB" runs only when named
-    filter: Option<String>,
+    /// Run only the routes whose names contain one of these, in any case. "4 GB" runs only when named
+    filters: Vec<String>,
     /// Records in each load
     #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(i64).range(1000..))]
     rows: i64,
@@ -49,11 +51,15 @@ fn main() -> ExitCode {
 
 fn run(arguments: Arguments) -> Result<()> {
     let mut routes = routes::all();
-    routes.retain(|route| route.is_chosen_by(arguments.filter.as_deref()));
-    if routes.is_empty() {
-        let names: Vec<_> = routes::all().iter().map(|route| route.name).collect();
-        return Err(format!("no route matches; there are:\n  {}", names.join("\n  ")).into());
+    let filters = &arguments.filters;
+    if let Some(stray) = filters.iter().find(|it| !routes.iter().any(|route| route.matches(it))) {
+        let names = Vec::from_iter(routes.iter().map(|route| route.name)).join("\n  ");
+        return Err(format!("no route matches {stray:?}; there are:\n  {names}").into());
     }
+    routes.retain(|route| match filters.is_empty() {
+        true => !route.is_huge(),
+        false => filters.iter().any(|filter| route.matches(filter)),
+    });
     let rowfeed = match arguments.rowfeed {
         Some(path) => std::path::absolute(path)?,
         None => env::current_exe()?.with_file_name("rowfeed"),

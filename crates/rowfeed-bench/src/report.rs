@@ -3,7 +3,7 @@
 use std::thread::available_parallelism;
 
 use crate::input::Records;
-use crate::routes::{Route, Work};
+use crate::routes::Route;
 use crate::runner::Pair;
 
 pub fn print_heading(rows: i64, runs: u16, server_version: &str) {
@@ -19,16 +19,15 @@ pub fn print_row(route: &Route, rows: i64, pairs: &[Pair]) {
         figures.sort_by(f64::total_cmp);
         figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
     };
-    let records = route.subject.input.0.last_id(rows) as f64;
+    let records = route.records().last_id(rows) as f64;
     // These measure start-up and latency, for which a rate means nothing.
-    let is_tiny = matches!(route.subject.input.0, Records::Ten | Records::Paced);
+    let is_tiny = matches!(route.records(), Records::Ten | Records::Paced);
     let speed = |seconds: f64| match is_tiny {
         true => format!("{:.1} ms", seconds * 1e3),
         false => format!("{:.0}", records / seconds / 1e3),
     };
     let (ours, theirs) = (median(|it| it.subject.seconds), median(|it| it.baseline.seconds));
-    let is_rowfeed =
-        matches!(route.subject.work, Work::Rowfeed(_) | Work::Job(_) | Work::Listen(..));
+    let is_rowfeed = route.is_rowfeed();
     let cell =
         |is_shown, figure: f64| if is_shown { format!("{figure:.0}") } else { String::new() };
     let cells = [

@@ -4,7 +4,9 @@ use rowfeed_testkit::events::Encoding::{self, BinaryCopy, Csv, JsonLines, Msgpac
 use rowfeed_testkit::events::{COLUMNS, DAYS};
 
 use crate::input::{Input, Records};
+use crate::kafka::Consumer;
 use crate::listener::Listener;
+use crate::replication::Scenario;
 use crate::sender::Sender;
 
 const EVERY_ROW: &str = "SELECT * FROM events";
@@ -45,9 +47,18 @@ const MERGE_STAGING: &str = "INSERT INTO events SELECT * FROM staging ON CONFLIC
 
 pub struct Route {
     pub name: &'static str,
+    pub baseline_name: &'static str,
+    pub contest: Contest,
+}
+
+pub enum Contest {
+    Loads(Box<Loads>),
+    Replication(Scenario),
+}
+
+pub struct Loads {
     pub target: Target,
     pub subject: Load,
-    pub baseline_name: &'static str,
     pub baseline: Load,
     /// Gives the rows to expect, where the baseline leaves none.
     pub witness: Option<Load>,
@@ -80,12 +91,15 @@ pub enum Work {
     Job(&'static str),
     /// rowfeed listens. Its time runs from the first byte sent to the last row's commit.
     Listen(Listener, Sender),
+    Consume(Consumer),
     /// HTTP batches to a server of this program's, which reads each body and answers.
     BareHttp,
     /// Binary COPY from memory into `events`, on one connection.
     Copy,
     /// The same into a temporary table `staging`, and then this statement.
     CopyToStaging(&'static str),
+    /// COPY of JSON lines from memory into a temporary table, and the GPSS job's mapping.
+    MapFromStaging,
     /// A binary COPY of each record as it falls due.
     PacedCopy,
     PsqlCopy,
@@ -100,22 +114,51 @@ pub fn all() -> Vec<Route> {
     let beside_plain = |name, subject, result: &str| {
         Route::new(name, subject, "the plain load", native(JsonLines).result(result))
     };
-    let to_sqlite = |name, subject, baseline| Route {
-        target: Target::Sqlite,
-        ..Route::new(name, subject, "`sqlite3 .import`", baseline)
+    let to_sqlite = |name, subject, baseline| {
+        let loads = Loads { target: Target::Sqlite, subject, baseline, witness: None };
+        Route::of(name, "`sqlite3 .import`", loads)
     };
     let forward = |listener, sender| Load::new(Msgpack, Work::Listen(listener, sender));
     let posted = |listener| Load::new(JsonLines, Work::Listen(listener, Sender::Http));
-    let http = |name, baseline_name, baseline| Route {
+    let http = |name, baseline_name, baseline| {
+        let (subject, witness) = (posted(Listener::Webhook), Some(import()));
+        Route::of(name, baseline_name, Loads { target: Target::Sqlite, subject, baseline, witness })
+    };
+    let dedupe = |name, records| {
+        let subject = Load::rowfeed(JsonLines, &["--mode", "dedupe", "--key", "id"]);
+        Route::new(
+            name,
+            subject.keyed(Some(Records::OldTenth)).records(records),
+            "binary COPY, keyed table",
+            limit().keyed(None).records(records).result(
+                "SELECT id, created_at, user_id, host, path, status, bytes, latency, cached, \
+                 CASE WHEN id % 10 = 0 THEN 'old' ELSE agent END AS agent FROM events",
+            ),
+        )
+    };
+    let mirror = |name, scenario, baseline_name| Route {
+        name,
         baseline_name,
-        witness: Some(import()),
-        ..to_sqlite(name, posted(Listener::Webhook), baseline)
+        contest: Contest::Replication(scenario),
+    };
+    let consumed = |consumer| Load::new(JsonLines, Work::Consume(consumer));
+    let paced = |name, subject: Load| {
+        let baseline = Load::new(BinaryCopy, Work::PacedCopy).records(Records::Paced);
+        Route::new(name, subject.records(Records::Paced), "a COPY for each record", baseline)
     };
     let good_rows = "SELECT * FROM events WHERE id % 1000 <> 500";
     let days = || (1..=DAYS).map(|day| format!("202701{day:02}"));
     let daily_rows = days()
         .map(|day| format!("SELECT * FROM events_{day} WHERE created_at::date = '{day}'"))
         .collect::<Vec<_>>();
+    let routed = |name, records| {
+        let subject = Load {
+            tables: days().map(|day| format!("CREATE TABLE events_{day} ({COLUMNS});")).collect(),
+            result: daily_rows.join(" UNION ALL "),
+            ..Load::new(JsonLines, Work::Rowfeed(vec!["--table", DAILY_TABLE])).records(records)
+        };
+        Route::new(name, subject, "the plain load", native(JsonLines).records(records))
+    };
 
     vec![
         beside_limit("JSON lines → PostgreSQL", native(JsonLines)),
@@ -128,16 +171,8 @@ pub fn all() -> Vec<Route> {
         ),
         to_sqlite("CSV → SQLite", native(Csv), import()),
         to_sqlite("JSON lines → SQLite", native(JsonLines), import()),
-        Route::new(
-            "Dedupe, 10% present",
-            Load::rowfeed(JsonLines, &["--mode", "dedupe", "--key", "id"])
-                .keyed(Some(Records::OldTenth)),
-            "binary COPY, keyed table",
-            limit().keyed(None).result(
-                "SELECT id, created_at, user_id, host, path, status, bytes, latency, cached, \
-                 CASE WHEN id % 10 = 0 THEN 'old' ELSE agent END AS agent FROM events",
-            ),
-        ),
+        dedupe("Dedupe, 10% present", Records::All),
+        dedupe("Dedupe, 10% present, scattered keys", Records::Shuffled),
         Route::new(
             "Upsert, 50% present",
             Load::rowfeed(JsonLines, &["--mode", "upsert", "--key", "id"])
@@ -165,17 +200,8 @@ pub fn all() -> Vec<Route> {
             Load::rowfeed(JsonLines, &["--sql", SHAPING]),
             &SHAPING.replace("FROM input", "FROM events"),
         ),
-        beside_plain(
-            "Routed to 30 tables",
-            Load {
-                tables: days()
-                    .map(|day| format!("CREATE TABLE events_{day} ({COLUMNS});"))
-                    .collect(),
-                result: daily_rows.join(" UNION ALL "),
-                ..Load::new(JsonLines, Work::Rowfeed(vec!["--table", DAILY_TABLE]))
-            },
-            EVERY_ROW,
-        ),
+        routed("Routed to 30 tables", Records::All),
+        routed("Routed to 30 tables, in time order", Records::InTimeOrder),
         Route::new(
             "Embulk job, msgpack",
             Load::new(Msgpack, Work::Job(EMBULK_JOB)),
@@ -185,23 +211,35 @@ pub fn all() -> Vec<Route> {
         beside_limit("Forward, packed chunks", forward(Listener::Forward, Sender::Chunks)),
         beside_limit("Forward, one-record messages", forward(Listener::Forward, Sender::Singles)),
         beside_limit("Forward, pgdist config", forward(Listener::Pgdist, Sender::Chunks)),
-        Route::new(
-            "Forward, p99 from send to visible row",
-            forward(Listener::Forward, Sender::Paced).records(Records::Paced),
-            "a COPY for each record",
-            Load::new(BinaryCopy, Work::PacedCopy).records(Records::Paced),
-        ),
+        paced("Forward, p99 from send to visible row", forward(Listener::Forward, Sender::Paced)),
         http("HTTP → SQLite", "the same server into `null:`", posted(Listener::Discarding)),
         http(
             "HTTP → SQLite, for reference",
             "a bare server: no disk, no parsing",
             Load::new(JsonLines, Work::BareHttp),
         ),
+        mirror("Mirror, 1,000-row transactions", Scenario::LargeTransactions, "a subscription"),
+        mirror("Mirror, four-change transactions", Scenario::SmallTransactions, "a subscription"),
+        mirror("Mirror, first copy", Scenario::FirstCopy, "binary COPY TO, piped to COPY FROM"),
         to_sqlite(
             "Ten records → SQLite",
             native(JsonLines).records(Records::Ten),
             import().records(Records::Ten),
         ),
+        Route::new(
+            "Kafka, beside Kafka Connect",
+            consumed(Consumer::Native),
+            "Debezium's JDBC sink, tuned",
+            consumed(Consumer::JdbcSink),
+        ),
+        beside_limit("Kafka, beside the limit", consumed(Consumer::Native)),
+        Route::new(
+            "Kafka, GPSS job with `->>` mappings",
+            consumed(Consumer::Gpss),
+            "the same mapping from staging",
+            Load::new(JsonLines, Work::MapFromStaging),
+        ),
+        paced("Kafka, p99 from send to visible row", consumed(Consumer::Paced)),
         Route::new(
             "4 GB file, peak memory",
             native(JsonLines).records(Records::Huge),
@@ -213,17 +251,37 @@ pub fn all() -> Vec<Route> {
 
 impl Route {
     fn new(name: &'static str, subject: Load, baseline_name: &'static str, baseline: Load) -> Self {
-        Self { name, target: Target::Postgres, subject, baseline_name, baseline, witness: None }
+        let loads = Loads { target: Target::Postgres, subject, baseline, witness: None };
+        Self::of(name, baseline_name, loads)
+    }
+
+    fn of(name: &'static str, baseline_name: &'static str, loads: Loads) -> Self {
+        Self { name, baseline_name, contest: Contest::Loads(loads.into()) }
+    }
+
+    pub fn records(&self) -> Records {
+        match &self.contest {
+            Contest::Loads(loads) => loads.subject.input.0,
+            Contest::Replication(_) => Records::All,
+        }
+    }
+
+    /// Whether the subject is rowfeed, rather than another program given for reference.
+    pub fn is_rowfeed(&self) -> bool {
+        let Contest::Loads(loads) = &self.contest else { return true };
+        matches!(
+            loads.subject.work,
+            Work::Rowfeed(_) | Work::Job(_) | Work::Listen(..) | Work::Consume(_)
+        )
     }
 
     /// A huge route runs once, and only when asked for.
     pub fn is_huge(&self) -> bool {
-        self.subject.input.0 == Records::Huge
+        self.records() == Records::Huge
     }
 
-    pub fn is_chosen_by(&self, filter: Option<&str>) -> bool {
-        let matches = |filter: &str| self.name.to_lowercase().contains(&filter.to_lowercase());
-        filter.map_or(!self.is_huge(), matches)
+    pub fn matches(&self, filter: &str) -> bool {
+        self.name.to_lowercase().contains(&filter.to_lowercase())
     }
 }
 

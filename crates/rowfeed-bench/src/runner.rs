@@ -1,5 +1,6 @@
 //! Prepares a database, times a load into it, and checks what arrived.
 
+use std::cell::LazyCell;
 use std::io::Write;
 use std::net::TcpStream;
 use std::path::PathBuf;
@@ -14,10 +15,12 @@ use rowfeed_testkit::{Database, Options, Postgres, free_port, program, wait_unti
 use tempfile::TempDir;
 
 use crate::Result;
-use crate::input::Input;
+use crate::input::{Input, Records};
+use crate::kafka::{self, Cluster};
 use crate::listener::{self, Listener};
 use crate::measure::{Meter, Sample};
-use crate::routes::{Load, Route, Target, Work};
+use crate::replication::Trial;
+use crate::routes::{Contest, Load, Loads, Route, Target, Work};
 use crate::sender::Sender;
 use crate::watch::Watch;
 
@@ -36,16 +39,22 @@ pub struct Runner {
     rows: i64,
     folder: TempDir,
     database: Database,
-    _server: Postgres,
+    server: Postgres,
+    /// What mirrors follow.
+    source: LazyCell<Postgres>,
+    kafka: LazyCell<Cluster>,
 }
 
 impl Runner {
     pub fn new(rowfeed: PathBuf, rows: i64) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("rowfeed-bench-").tempdir()?;
-        // A vacuum that one load sets off would be paid for by the next.
-        let settings = &["autovacuum = off"];
+        // A vacuum that one load sets off would be paid for by the next. A subscription would wait
+        // up to five seconds to start.
+        let settings = &["autovacuum = off", "wal_retrieve_retry_interval = 5ms"];
         let server = Postgres::start_with(&Options { fsync: true, settings, ..Options::default() });
-        Ok(Self { rowfeed, rows, folder, database: server.database(), _server: server })
+        let source: LazyCell<_> = LazyCell::new(|| Postgres::start_source(&["autovacuum = off"]));
+        let kafka: LazyCell<_> = LazyCell::new(Cluster::start);
+        Ok(Self { rowfeed, rows, folder, database: server.database(), server, source, kafka })
     }
 
     pub fn server_version(&self) -> String {
@@ -53,11 +62,23 @@ impl Runner {
     }
 
     pub fn compare(&self, route: &Route) -> Result<Pair> {
-        let (baseline, mut expected) = self.run(route.target, &route.baseline)?;
-        if let Some(witness) = &route.witness {
-            (_, expected) = self.run(route.target, witness)?;
+        match &route.contest {
+            Contest::Loads(loads) => self.compare_loads(loads),
+            Contest::Replication(scenario) => {
+                let folder = self.folder.path();
+                let events = folder.join(self.file(Input(Records::All, Encoding::BinaryCopy))?);
+                let trial = Trial::new(&self.rowfeed, folder, &self.source, &self.server);
+                trial.run(*scenario, self.rows, &events)
+            }
         }
-        let (subject, loaded) = self.run(route.target, &route.subject)?;
+    }
+
+    fn compare_loads(&self, loads: &Loads) -> Result<Pair> {
+        let (baseline, mut expected) = self.run(loads.target, &loads.baseline)?;
+        if let Some(witness) = &loads.witness {
+            (_, expected) = self.run(loads.target, witness)?;
+        }
+        let (subject, loaded) = self.run(loads.target, &loads.subject)?;
         if loaded != expected || loaded.starts_with("0|") {
             return Err(format!("count and checksum are {loaded}, beside {expected}").into());
         }
@@ -112,6 +133,12 @@ impl Runner {
             Work::Listen(listener, sender) => {
                 return self.listen(target, command, &url, *listener, *sender, load.input);
             }
+            Work::Consume(consumer) => {
+                let (folder, database, rows) = (self.folder.path(), &self.database, self.rows);
+                let run =
+                    kafka::Run { rowfeed: command, folder, database, input: load.input, rows };
+                return self.kafka.consume(*consumer, run);
+            }
             Work::BareHttp => {
                 let requests = Sender::Http.encode(load.input.records(self.rows)?);
                 return listener::bare_http(&requests).map(timed);
@@ -119,6 +146,7 @@ impl Runner {
             Work::PacedCopy => return self.paced_copy(load.input).map(timed),
             Work::Copy => return self.copy(file, None),
             Work::CopyToStaging(merge) => return self.copy(file, Some(merge)),
+            Work::MapFromStaging => return self.map_from_staging(file),
             Work::Rowfeed(flags) => command.args(["load", file, "--to", &url]).args(flags),
             Work::Job(job) => {
                 fs::write(self.folder.path().join("job.yml"), job.replace("INPUT", file))?;
@@ -174,7 +202,7 @@ impl Runner {
     }
 
     fn paced_copy(&self, input: Input) -> Result<f64> {
-        let (rows, mut client) = (input.records(self.rows)?, self.connect()?);
+        let (rows, mut client) = (input.records(self.rows)?, connect(&self.database)?);
         self.watch(Target::Postgres)?.p99(rows.len(), |due| {
             let data = [COPY_HEADER, &rows[due].concat(), COPY_TRAILER].concat();
             client.copy_in("COPY events FROM STDIN BINARY", iter::once(data.as_slice()))?;
@@ -184,21 +212,16 @@ impl Runner {
 
     fn watch(&self, target: Target) -> Result<Watch> {
         match target {
-            Target::Postgres => Ok(Watch::Postgres(Box::new(self.connect()?))),
+            Target::Postgres => Ok(Watch::Postgres(Box::new(connect(&self.database)?))),
             Target::Sqlite => Watch::sqlite(&self.folder.path().join(SQLITE_FILE)),
         }
-    }
-
-    fn connect(&self) -> Result<Client> {
-        let url = format!("{}?sslmode=disable", self.database.url());
-        Ok(Client::connect(&Settings::parse_with(&url, |_| None)?, &Stop::default())?)
     }
 
     /// Times a binary COPY from memory, from connecting to the commit.
     fn copy(&self, file: &str, merge: Option<&str>) -> Result<Sample> {
         let data = fs::read(self.folder.path().join(file))?;
         let start = Instant::now();
-        let mut client = self.connect()?;
+        let mut client = connect(&self.database)?;
         let data = iter::once(data.as_slice());
         if let Some(merge) = merge {
             client.defer("BEGIN; CREATE TEMPORARY TABLE staging (LIKE events) ON COMMIT DROP");
@@ -207,6 +230,18 @@ impl Runner {
         } else {
             client.copy_in("COPY events FROM STDIN BINARY", data)?;
         }
+        Ok(Sample { seconds: start.elapsed().as_secs_f64(), ..Sample::default() })
+    }
+
+    /// Times the way of GPSS, less its reading of Kafka: JSON is staged, and SQL maps it.
+    fn map_from_staging(&self, file: &str) -> Result<Sample> {
+        let data = fs::read(self.folder.path().join(file))?;
+        let values = Vec::from_iter(kafka::mapping().map(|(_, value)| value)).join(", ");
+        let start = Instant::now();
+        let mut client = connect(&self.database)?;
+        client.defer("BEGIN; CREATE TEMPORARY TABLE staging (json_value json) ON COMMIT DROP");
+        client.copy_in("COPY staging FROM STDIN", iter::once(data.as_slice()))?;
+        client.batch(&format!("INSERT INTO events SELECT {values} FROM staging; COMMIT"))?;
         Ok(Sample { seconds: start.elapsed().as_secs_f64(), ..Sample::default() })
     }
 
@@ -231,6 +266,11 @@ impl Runner {
         sqlite3.arg(self.folder.path().join(SQLITE_FILE));
         sqlite3
     }
+}
+
+pub fn connect(database: &Database) -> Result<Client> {
+    let url = format!("{}?sslmode=disable", database.url());
+    Ok(Client::connect(&Settings::parse_with(&url, |_| None)?, &Stop::default())?)
 }
 
 /// A query for the count of `rows` and a digest of their values, whatever their order. It looks

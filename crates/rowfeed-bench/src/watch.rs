@@ -31,20 +31,30 @@ impl Watch {
     ///
     /// Counting rows would slow the load, so this follows the position that commits with them.
     pub fn last_commit(&mut self, rows: i64) -> Result<Instant> {
+        self.last_move("SELECT max(position) FROM rowfeed_positions", rows)
+    }
+
+    /// The same for a loader without positions, by the table's size. That errs in its favour.
+    pub fn last_growth(&mut self, rows: i64) -> Result<Instant> {
+        self.last_move("SELECT pg_relation_size('events')", rows)
+    }
+
+    fn last_move(&mut self, progress: &str, rows: i64) -> Result<Instant> {
         let (mut position, mut moved) = (None, Instant::now());
+        // A loader that has only paused must not be held up by one count after another.
+        let mut next_count = moved;
         while moved.elapsed() < PATIENCE {
             // The table of positions may not be there yet.
-            let now = self.text("SELECT max(position) FROM rowfeed_positions").ok();
+            let now = self.text(progress).ok();
             if now != position {
                 (position, moved) = (now, Instant::now());
-            } else if moved.elapsed() > LULL {
-                let counted = self.text(
-                    "SELECT count(*) || ' at ' || (SELECT max(position) FROM rowfeed_positions) \
-                     FROM events",
-                );
+            } else if moved.elapsed() > LULL && Instant::now() > next_count {
+                let counted =
+                    self.text(&format!("SELECT count(*) || ' at ' || ({progress}) FROM events"));
                 if counted.ok() == position.as_ref().map(|at| format!("{rows} at {at}")) {
                     return Ok(moved);
                 }
+                next_count = Instant::now() + LULL * 4;
             }
             sleep(POLL);
         }

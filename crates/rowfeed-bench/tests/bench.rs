@@ -20,7 +20,7 @@ fn the_csv_and_the_binary_copy_hold_the_same_rows() {
 #[test]
 fn a_loader_that_only_claims_success_gets_no_figure() {
     let idler = program("true", "coreutils");
-    for route in ["upsert", "CSV → SQLite"] {
+    for route in ["upsert", "CSV → SQLite", "first copy"] {
         let output = bench(&[route, "--rowfeed", idler.to_str().unwrap()]);
         let complaint = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && complaint.contains("beside 1000|"), "{complaint}");
