@@ -15,6 +15,8 @@ pub enum Kind {
     /// Embulk's, or Treasure Data's variants of it.
     Embulk,
     Fluentd,
+    /// Greenplum Streaming Server's.
+    Gpss,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

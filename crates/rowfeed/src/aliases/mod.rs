@@ -2,6 +2,7 @@
 
 mod embulk;
 mod fluentd;
+mod gpkafka;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -21,6 +22,8 @@ pub enum Alias {
     Embulk(embulk::Embulk),
     /// Treasure Data's commands: connector:guess, connector:preview and connector:issue
     Td(embulk::Td),
+    /// Greenplum Streaming Server's command: load a topic
+    Gpkafka(gpkafka::Gpkafka),
 }
 
 impl Alias {
@@ -30,6 +33,7 @@ impl Alias {
             Self::FluentCat(command) => command.execute(stop),
             Self::Embulk(command) => command.execute(stop),
             Self::Td(command) => command.execute(stop),
+            Self::Gpkafka(command) => command.execute(stop),
         }
     }
 }

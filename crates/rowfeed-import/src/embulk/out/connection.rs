@@ -253,11 +253,7 @@ impl Url {
         if self.database == Database::Sqlite {
             return url + &self.name;
         }
-        match (encode(&self.user), encode(&self.password)) {
-            (user, password) if !password.is_empty() => url += &format!("{user}:{password}@"),
-            (user, _) if !user.is_empty() => url += &format!("{user}@"),
-            _ => {}
-        }
+        url += &url::login(&self.user, &self.password);
         url += &format!("{}/{}", self.server, encode(&self.name));
         for (position, (name, value)) in self.parameters.iter().enumerate() {
             url += &format!("{}{name}={}", if position == 0 { '?' } else { '&' }, encode(value));
