@@ -5,14 +5,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rowfeed_format::event;
-use rowfeed_model::source::{Chunk, Feed, Origin, Position, Report, Stretch};
+use rowfeed_model::source::{Chunk, Feed, Origin, Position, Report, SPOOL_LANE, Stretch};
 use rowfeed_model::{Error, ErrorKind, Result};
 use serde_json::json;
 
 use super::cursor::Cursor;
 use super::{Folder, Spool, last_frames};
 
-const LANE_PREFIX: &str = "spool:";
 /// How often the reader looks for commits while some are due, and for a stop otherwise.
 const BUSY_TICK: Duration = Duration::from_millis(10);
 const IDLE_TICK: Duration = Duration::from_millis(100);
@@ -129,7 +128,7 @@ impl Spool {
     fn note_other_spools(&mut self, feed: &mut dyn Feed, ours: &str, stored: &[Option<Position>]) {
         let is_first_time = !std::mem::replace(&mut self.has_claimed, true);
         let mut lanes = feed.history().iter().filter(|(_, it)| it.iter().any(Option::is_some));
-        let other = lanes.find(|(lane, _)| lane.starts_with(LANE_PREFIX) && *lane != ours);
+        let other = lanes.find(|(lane, _)| lane.starts_with(SPOOL_LANE) && *lane != ours);
         if let Some((other, _)) = other
             && is_first_time
             && stored.iter().all(Option::is_none)
@@ -186,7 +185,7 @@ fn await_commit(feed: &mut dyn Feed, lane: &str, offset: u64) {
 
 fn origin(id: &str, name: &str) -> Arc<Origin> {
     let decoder = Arc::new(event::layout());
-    Arc::new(Origin { lane: format!("{LANE_PREFIX}{id}"), name: name.to_owned(), decoder })
+    Arc::new(Origin { lane: format!("{SPOOL_LANE}{id}"), name: name.to_owned(), decoder })
 }
 
 fn chunk(origin: &Arc<Origin>, cursor: &mut Cursor<'_>, end: u64) -> Result<Chunk> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rowfeed_format::event;
-use rowfeed_model::source::{Feed, Origin, Report};
+use rowfeed_model::source::{Feed, Origin, Report, SLOT_LANE};
 use rowfeed_model::{Error, Result};
 
 use super::bookmark::RESERVED;
@@ -17,7 +17,7 @@ use super::mirror::Plan;
 use super::outset::Outset;
 use super::plugin::PGOUTPUT;
 use super::session::{Lsn, Session};
-use super::slot::{self, LANE_PREFIX, Slot};
+use super::slot::{self, Slot};
 use super::stream::{Cutter, Mark, Outlet, Stream, Translator};
 use super::survey::{Server, Survey, no_free_slot};
 use super::{Replication, is_postgres};
@@ -140,7 +140,7 @@ fn identify(sender: &mut Session) -> Result<(String, u64)> {
     let [system, _timeline, wal_end, database] = &sender.row("IDENTIFY_SYSTEM")?[..] else {
         return Err(Error::fatal("the source does not say which it is"));
     };
-    Ok((format!("{LANE_PREFIX}{system}/{database}"), wal_end.parse::<Lsn>()?.0))
+    Ok((format!("{SLOT_LANE}{system}/{database}"), wal_end.parse::<Lsn>()?.0))
 }
 
 /// While the target is slow the server's pings go unread, so reports must come well within its limit.

@@ -84,6 +84,7 @@ impl<'a> Plugin<'a> {
             let mut raw = Raw::new(self.framing(), tag);
             raw.skips_empty = is_filtered;
             raw.hides_frames = self.switch("include-transaction") == Some(false);
+            raw.hides_end = self.switch("include-lsn") != Some(true);
             Box::new(raw)
         } else if self.name == PGOUTPUT {
             Box::new(Pgoutput::new(Events::new(tag)))
@@ -118,6 +119,9 @@ impl<'a> Plugin<'a> {
     ) {
         if self.is_raw() {
             options.remove("include-transaction");
+            if self.framing() == Framing::Whole {
+                options.insert("include-lsn".to_owned(), "1".to_owned());
+            }
         } else {
             // Format 1 has no truncates, and holds a whole transaction in memory.
             options.entry(FORMAT.to_owned()).or_insert_with(|| "2".to_owned());

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use rowfeed_format::event;
 use rowfeed_model::Result;
 use rowfeed_model::change::Datum;
-use rowfeed_model::source::{Feed, Origin, Report};
+use rowfeed_model::source::{Feed, Origin, Report, SLOT_LANE};
 use rowfeed_model::time::Timestamp;
 
 use super::bookmark::Bookmark;
 use super::events::{Events, Kind};
 use super::mirror::{Plan, frames};
-use super::slot::{LANE_PREFIX, Slot};
+use super::slot::Slot;
 use super::stream::{Cutter, Outlet};
 use super::survey::Survey;
 use super::{Replication, copy};
@@ -33,7 +33,7 @@ pub fn read(job: &Replication, feed: &mut dyn Feed) -> Result<()> {
         true => Plan::new(&tables, &mut bookmark)?.decoder(),
         false => Arc::new(event::layout()),
     };
-    let lane = format!("{LANE_PREFIX}{}", job.settings.database());
+    let lane = format!("{SLOT_LANE}{}", job.settings.database());
     let origin = Arc::new(Origin { lane, name: job.settings.to_string(), decoder });
     let mut outlet = Outlet { feed, origin, bookmark };
     outlet.flush()?;

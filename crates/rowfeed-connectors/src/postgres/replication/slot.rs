@@ -1,6 +1,6 @@
 //! The slot and the publication that a job keeps on its source.
 
-use rowfeed_model::source::Position;
+use rowfeed_model::source::{Position, SLOT_LANE};
 use rowfeed_model::{Error, Result, Stop};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,6 @@ use crate::postgres::client::Settings;
 
 /// What rowfeed names, it names so.
 pub const PREFIX: &str = "rowfeed_";
-pub const LANE_PREFIX: &str = "postgres:";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
@@ -40,7 +39,7 @@ pub struct SlotStatus {
 impl Slot {
     /// The slot that a stored position belongs to, if it is one of a `postgres://` source.
     pub fn of(lane: &str, position: &Position) -> Option<Self> {
-        let bookmark = lane.starts_with(LANE_PREFIX).then(|| Bookmark::read(position))?;
+        let bookmark = lane.starts_with(SLOT_LANE).then(|| Bookmark::read(position))?;
         Some(bookmark.ok()?.slot)
     }
 

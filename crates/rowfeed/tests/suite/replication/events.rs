@@ -90,6 +90,32 @@ fn wal2json_format_2_describes_each_change() {
     assert_changes_are_described(WAL2JSON_2);
 }
 
+/// A message of format 1 stands where its transaction began, which is no place to resume from.
+#[test]
+fn format_1_gives_the_end_of_a_transaction_that_began_long_before() {
+    let scene = Scene::sqlite();
+    let feed = Feed::new(&scene, "", COUNTER);
+    let source = format!("load {} --tables t --plugin wal2json --once", feed.source.url());
+    let jobs = [
+        ("events", "--plugin-option format-version=1"),
+        ("plain", "--raw"),
+        ("pretty", "--raw --plugin-option pretty-print=1 --plugin-option include-xids=1"),
+    ];
+    let load =
+        |(table, flags)| _ = scene.run(&format!("{source} --table {table} {flags}")).exits(0);
+    jobs.into_iter().for_each(load);
+    let midway = feed.source.sql(
+        "WITH first AS (INSERT INTO t VALUES (1) RETURNING id)
+         SELECT pg_current_wal_insert_lsn() - '0/0' FROM first",
+    );
+    jobs.into_iter().for_each(load);
+    let resumed = format!("position ->> '$.detail.last' > {midway}");
+    assert_eq!(scene.sql(&format!("SELECT count(*) FROM rowfeed_positions WHERE {resumed}")), "3");
+    assert_eq!(scene.sql("SELECT substr(message, 1, 12) FROM plain"), r#"{"change":[{"#);
+    let members = "SELECT group_concat(key) FROM pretty, json_each(message)";
+    assert_eq!(scene.sql(members), "xid,change");
+}
+
 #[test]
 fn another_plugins_messages_pass_as_text() {
     let scene = Scene::sqlite();

@@ -1,15 +1,20 @@
 //! Each of a plugin's messages as a record of its own, with the text that the plugin wrote.
 
+use std::ops::Range;
+
+use memchr::memmem;
 use rowfeed_format::event;
 use rowfeed_model::time::Timestamp;
 use rowfeed_model::{Result, json};
 
+use super::super::session::Lsn;
 use super::super::stream::{Cutter, Translator};
 
 /// How a plugin's messages show where its transactions end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Framing {
-    /// Each message is a whole transaction.
+    /// Each message is a whole transaction, in wal2json's format 1. It stands where that began, so
+    /// only its `nextlsn` tells where it ends.
     Whole,
     /// The messages that start with these texts open and close one.
     Between {
@@ -26,6 +31,8 @@ pub struct Raw {
     pub skips_empty: bool,
     /// The messages that open and close transactions were asked for by rowfeed alone.
     pub hides_frames: bool,
+    /// So was `nextlsn`.
+    pub hides_end: bool,
     is_in_transaction: bool,
     /// The opening of a transaction that may turn out empty.
     opening: Vec<u8>,
@@ -39,6 +46,7 @@ impl Raw {
             tag: tag.unwrap_or_default(),
             skips_empty: false,
             hides_frames: false,
+            hides_end: false,
             is_in_transaction: false,
             opening: Vec::new(),
             record: Vec::new(),
@@ -63,6 +71,19 @@ impl Raw {
         Ok(())
     }
 
+    fn write_whole(&mut self, lsn: u64, message: &[u8], out: &mut Cutter) -> Result<()> {
+        let stated = stated_end(message);
+        match &stated {
+            _ if self.skips_empty && lists_no_change(message) => {}
+            Some((_, member)) if self.hides_end => {
+                self.write(&[&message[..member.start], &message[member.end..]].concat(), out)?;
+            }
+            _ => self.write(message, out)?,
+        }
+        out.commit(stated.map_or(lsn, |(end, _)| end));
+        Ok(())
+    }
+
     fn write_opening(&mut self, out: &mut Cutter) -> Result<()> {
         let mut opening = std::mem::take(&mut self.opening);
         if !opening.is_empty() && !self.hides_frames {
@@ -78,7 +99,7 @@ impl Translator for Raw {
     fn translate(&mut self, lsn: u64, message: &[u8], out: &mut Cutter) -> Result<()> {
         match self.framing {
             Framing::Unknown => return self.write(message, out),
-            Framing::Whole if self.skips_empty && lists_no_change(message) => {}
+            Framing::Whole => return self.write_whole(lsn, message, out),
             Framing::Between { begin, .. } if message.starts_with(begin.as_bytes()) => {
                 self.is_in_transaction = true;
                 self.opening.extend_from_slice(message);
@@ -92,7 +113,7 @@ impl Translator for Raw {
                     self.write(message, out)?;
                 }
             }
-            Framing::Whole | Framing::Between { .. } => {
+            Framing::Between { .. } => {
                 self.write_opening(out)?;
                 self.write(message, out)?;
             }
@@ -111,6 +132,17 @@ impl Translator for Raw {
     fn admit(&self, length: usize) -> Result<()> {
         super::admit(length)
     }
+}
+
+/// The `nextlsn` of a message in wal2json's format 1, and where it stands, up to the next member. A
+/// message from outside any transaction has none.
+fn stated_end(message: &[u8]) -> Option<(u64, Range<usize>)> {
+    let head = &message[..memmem::find(message, br#""change":"#)? + 1];
+    let start = memmem::find(head, br#""nextlsn":"#)?;
+    let mut quotes = memchr::memchr_iter(b'"', &head[start..]).map(|at| start + at);
+    let (open, close, next) = (quotes.nth(2)?, quotes.next()?, quotes.next()?);
+    let Lsn(end) = str::from_utf8(&head[open + 1..close]).ok()?.parse().ok()?;
+    Some((end, start..next))
 }
 
 /// Whether a transaction in wal2json's format 1 is empty, however it is indented.

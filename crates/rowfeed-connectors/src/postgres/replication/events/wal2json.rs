@@ -62,12 +62,13 @@ impl<'a> Reader<'a> {
             "xid",
             "timestamp",
             "lsn",
+            "nextlsn",
             "schema",
             "table",
             "identity",
             "columns",
         ];
-        let [action, changes, xid, time, commit, schema, table, old, new] =
+        let [action, changes, xid, time, commit, end, schema, table, old, new] =
             self.pick(message, keys)?;
         let op = match action {
             Value::Text("I") => "insert",
@@ -83,9 +84,11 @@ impl<'a> Reader<'a> {
             Value::Text(_) => return Ok(()),
             _ if matches!(xid, Value::Null) && matches!(changes, Value::Json(_)) => return Ok(()),
             _ => {
-                self.begin(lsn, xid, time)?;
+                // The message itself stands where its transaction began.
+                let Lsn(end) = text(end)?.parse()?;
+                self.begin(end, xid, time)?;
                 self.list(changes)?.into_iter().try_for_each(|change| self.change(change))?;
-                self.out.commit(lsn);
+                self.out.commit(end);
                 return Ok(());
             }
         };
