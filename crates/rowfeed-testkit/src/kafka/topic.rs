@@ -84,14 +84,16 @@ impl Topic {
         offsets.map(|offset| offset.filter(|offset| *offset >= 0)).collect()
     }
 
-    /// For each member of a consumer group that is not rebalancing, its `client.id`.
+    /// The sorted `client.id`s of a consumer group's members, or none while it rebalances.
     pub fn members(&self, group: &str) -> Vec<String> {
         let Ok(list) = self.consumer("onlooker").fetch_group_list(Some(group), PATIENCE) else {
             return Vec::new();
         };
         let stable = list.groups().iter().filter(|group| group.state() == "Stable");
         let members = stable.flat_map(|group| group.members());
-        members.map(|member| member.client_id().to_owned()).collect()
+        let mut ids = Vec::from_iter(members.map(|member| member.client_id().to_owned()));
+        ids.sort();
+        ids
     }
 
     pub fn grow_to(&self, partitions: i32) {

@@ -13,7 +13,7 @@ mod commits;
 mod failover;
 mod files;
 mod following;
-mod gate;
+pub mod gate;
 mod kills;
 pub mod ledger;
 mod outages;
