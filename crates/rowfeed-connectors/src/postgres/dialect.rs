@@ -129,9 +129,16 @@ impl Dialect for PostgresDialect {
     }
 
     /// A cast to `varchar(5)` would cut what an assignment refuses.
-    fn assigned(&self, expression: &str, Column { sql_type, .. }: &Column) -> Option<String> {
-        let has_length = sql_type.starts_with("character") && sql_type.ends_with(')');
-        Some(format!("CAST({expression} AS {})", if has_length { "text" } else { sql_type }))
+    fn assigned(&self, expression: &str, Column { ty, sql_type, .. }: &Column) -> Option<String> {
+        let has_length = |ty: &Type| matches!(ty, Type::Text { max_chars: Some(_) });
+        let loose = match ty {
+            Type::Array(element) if has_length(element) => "text[]",
+            _ if has_length(ty) => "text",
+            _ if sql_type.starts_with("character") && sql_type.ends_with(')') => "text",
+            _ if sql_type.starts_with("bit") && sql_type.ends_with(')') => "varbit",
+            _ => sql_type,
+        };
+        Some(format!("CAST({expression} AS {loose})"))
     }
 
     fn mirror_settings(&self) -> &'static str {

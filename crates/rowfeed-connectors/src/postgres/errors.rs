@@ -29,6 +29,19 @@ pub fn classify_widening(error: ClientError) -> Error {
     Error { kind: kind.unwrap_or(error.kind), ..error }
 }
 
+/// A job's own query has been tried without rows, so what only a function or a subquery can raise
+/// is some row's doing: too many results or none, a value it does not support, a library's error.
+pub fn classify_selecting(error: ClientError) -> Error {
+    let is_raised = matches!(&error, ClientError::Server(it)
+        if ["0A", "20", "21", "2F", "38", "39", "P0", "XX000"].iter().any(|code| it.code.starts_with(code)));
+    let error = classify(error);
+    let kind = match error.kind {
+        ErrorKind::Fatal if is_raised => ErrorKind::Row { index: None, column: None },
+        kind => kind,
+    };
+    Error { kind, ..error }
+}
+
 /// A table that was dropped since it was described is looked up again on the next attempt.
 pub fn classify_hold(error: ClientError) -> Error {
     match error {

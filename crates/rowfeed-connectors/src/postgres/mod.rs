@@ -17,7 +17,7 @@ use std::ops::Range;
 
 use rowfeed_model::change::SourceTable;
 use rowfeed_model::target::{
-    Access, Column, Connection, Dialect, Reply, Stage, Table, TableName, Target, row,
+    Access, Column, Connection, Dialect, EachRow, Reply, Stage, Table, TableName, Target, row,
 };
 use rowfeed_model::time::{Timestamp, Zone};
 use rowfeed_model::{Error, Result, Stop, Type};
@@ -135,6 +135,18 @@ impl Connection for Session {
 
     fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply> {
         self.writer(stage.table)?.query_staged(stage, sql)
+    }
+
+    fn select_staged(&mut self, stage: Stage<'_>, sql: &str, each: &mut EachRow<'_>) -> Result<()> {
+        self.writer(stage.table)?.select_staged(stage, sql, each)
+    }
+
+    fn is_unicode(&self) -> bool {
+        self.client.parameter("server_encoding") == Some("UTF8")
+    }
+
+    fn run_script(&mut self, sql: &str) -> Result<()> {
+        self.client.batch(sql).map_err(classify)
     }
 
     /// The transaction made every constraint immediate when it began.

@@ -2,12 +2,12 @@
 
 use rowfeed_model::Result;
 use rowfeed_model::target::row::{self, Cell};
-use rowfeed_model::target::{Dialect, Reply, STAGE, Stage, Table};
+use rowfeed_model::target::{Dialect, EachRow, Reply, STAGE, Stage, Table};
 
 use super::catalog::Storage;
-use super::client::{Client, Param};
+use super::client::{Client, ClientError, Param};
 use super::dialect::PostgresDialect;
-use super::errors::classify;
+use super::errors::{classify, classify_selecting};
 
 /// Of `text` and `text[]`.
 const TEXT_OIDS: (u32, u32) = (25, 1009);
@@ -48,11 +48,32 @@ impl Writer<'_> {
     }
 
     pub fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply> {
-        let wires = stage.columns.iter().map(|&at| &self.storage.wires[at]);
-        let mut arrays: Vec<Array> = (wires.clone().enumerate())
+        let reply = self.staged(stage, sql, Client::query).map_err(classify)?;
+        Ok(Reply { affected: reply.affected, rows: reply.rows })
+    }
+
+    pub fn select_staged(
+        &mut self,
+        stage: Stage<'_>,
+        sql: &str,
+        each: &mut EachRow<'_>,
+    ) -> Result<()> {
+        self.staged(stage, sql, |client, sql, params| client.query_each(sql, params, each))
+            .map_err(classify_selecting)
+    }
+
+    fn staged<T>(
+        &mut self,
+        stage: Stage<'_>,
+        sql: &str,
+        run: impl FnOnce(&mut Client, &str, &[Param<'_>]) -> Result<T, ClientError>,
+    ) -> Result<T, ClientError> {
+        let wires = stage.columns.iter().map(|&at| self.storage.wires.get(at));
+        let mut arrays: Vec<Array> = (wires.enumerate())
             .map(|(at, wire)| {
-                let oids = wire.binary_oids.filter(|_| !self.table.as_text).unwrap_or(TEXT_OIDS);
-                Array::new(format!("c{at}"), &wire.cast, oids, stage.rows.len())
+                let oids = wire.and_then(|it| it.binary_oids).filter(|_| !stage.table.as_text);
+                let cast = wire.map_or("text", |it| &it.cast);
+                Array::new(format!("c{at}"), cast, oids.unwrap_or(TEXT_OIDS), stage.rows.len())
             })
             .collect();
         for row in stage.rows {
@@ -66,11 +87,11 @@ impl Writer<'_> {
 
         // In the select list the arrays are walked in step, without being stored first.
         let columns: Vec<_> = (arrays.iter().zip(1..))
-            .map(|(array, number)| format!("unnest(${number})::{} AS {}", array.cast, array.name))
+            .map(|(array, number)| format!(", unnest(${number})::{} AS {}", array.cast, array.name))
             .collect();
-        let (columns, count) = (columns.join(", "), stage.rows.len());
+        let (columns, count) = (columns.concat(), stage.rows.len());
         let sql =
-            sql.replace(STAGE, &format!("(SELECT generate_series(1, {count}) AS n, {columns})"));
+            sql.replace(STAGE, &format!("(SELECT generate_series(1, {count}) AS n{columns})"));
         let params: Vec<_> = arrays
             .iter()
             .map(|array| Param::Binary { oid: array.oid, bytes: &array.bytes })
@@ -78,11 +99,11 @@ impl Writer<'_> {
         if stage.by_index {
             self.client.defer(&set_scans("off"));
         }
-        let reply = self.client.query(&sql, &params).map_err(classify)?;
+        let reply = run(self.client, &sql, &params)?;
         if stage.by_index {
             self.client.defer(&set_scans("DEFAULT"));
         }
-        Ok(Reply { affected: reply.affected, rows: reply.rows })
+        Ok(reply)
     }
 }
 

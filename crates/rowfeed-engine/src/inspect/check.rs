@@ -169,7 +169,11 @@ fn try_table(db: &mut Database, outlet: &Outlet, rehearsed: &RehearsedTable) -> 
         Mode::Append => &[Right::Insert],
         Mode::Dedupe => &[Right::Insert, Right::Read],
         Mode::Mirror => &ALL_RIGHTS,
+        Mode::Upsert if outlet.has_envelopes => &ALL_RIGHTS,
         Mode::Upsert => &[Right::Insert, Right::Read, Right::Update],
+        // Their own statements were tried when the table was looked up.
+        Mode::Update => &[],
+        Mode::Merge => &[Right::Insert],
         Mode::Replace => &[Right::Insert, Right::Delete],
     };
     try_rights(db, &table, rehearsed.filled.last().copied(), rights)
@@ -181,7 +185,10 @@ fn unfilled<'a>(
     rehearsed: &'a RehearsedTable,
 ) -> impl Iterator<Item = Error> + 'a {
     let RehearsedTable { table, filled, .. } = rehearsed;
-    let is_knowable = !table.intercepts && !filled.is_empty() && outlet.mapping.is_none();
+    let is_knowable = !table.intercepts
+        && !filled.is_empty()
+        && outlet.mapping.is_none()
+        && outlet.spec.mode != Mode::Update;
     let columns =
         table.columns.iter().enumerate().filter(move |(at, _)| is_knowable && !filled.contains(at));
     columns.filter(|(_, column)| column.absent == Absent::Refused).map(|(_, column)| {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rowfeed_model::source::Action;
 use rowfeed_model::target::{Access, Table, as_text, row};
 use rowfeed_model::{Result, Stop};
 
@@ -86,7 +87,7 @@ impl Pipeline {
             }
         }
         let rehearsals = stages.into_iter().enumerate();
-        Ok(rehearsals.map(|(output, stage)| stage.finish(output, &pieces, max_rows)).collect())
+        rehearsals.map(|(output, stage)| stage.finish(self, sinks, output, &pieces, max_rows)).collect()
     }
 }
 
@@ -112,7 +113,7 @@ impl Stage {
             rows: Vec::new(),
         };
         self.tables.insert(name.to_owned(), copy);
-        if !real.exists {
+        if !real.exists || real.select.is_some() {
             return Ok(Ok(real));
         }
         self.pretend(sinks, output, name, Table::clone(&real.table))
@@ -152,20 +153,41 @@ impl Stage {
         Ok(())
     }
 
-    fn finish(mut self, output: usize, pieces: &[Piece], max_rows: usize) -> Rehearsal {
+    fn finish(
+        mut self,
+        pipeline: &Pipeline,
+        sinks: &mut Sinks<'_>,
+        output: usize,
+        pieces: &[Piece],
+        max_rows: usize,
+    ) -> Result<Rehearsal> {
         let mut rehearsal = Rehearsal::default();
-        for piece in pieces {
-            let encoded = &piece.encoded[output];
-            let written = Written::of(encoded, std::iter::empty());
+        let written = match sinks.of(output) {
+            Some((db, loader)) if !loader.router.outlet.spec.source_columns.is_empty() => loader
+                .show(db, pieces, |row| {
+                    self.show_row(row.plan, row.columns, row.bytes, max_rows)
+                })?,
+            _ => Vec::from_iter(pieces.iter().map(|piece| {
+                self.show_rows(&piece.encoded[output], max_rows, &mut rehearsal.printed);
+                Written::of(&piece.encoded[output], std::iter::empty())
+            })),
+        };
+        for (piece, written) in pieces.iter().zip(written) {
             rehearsal.counts = rehearsal.counts.plus(written.counts);
-            rehearsal.rejects.extend(piece.rejects(written.refused, &Arc::default()));
-            self.show_rows(encoded, max_rows, &mut rehearsal.printed);
+            rehearsal.rejects.extend(piece.rejects(written.refused, pipeline, (output, None))?);
         }
-        Rehearsal { tables: self.tables.into_values().collect(), notes: self.notes, ..rehearsal }
+        Ok(Rehearsal {
+            tables: self.tables.into_values().collect(),
+            notes: self.notes,
+            ..rehearsal
+        })
     }
 
     fn show_rows(&mut self, encoded: &Encoded, max_rows: usize, printed: &mut Vec<u8>) {
-        for (bytes, shape) in encoded.each_row() {
+        for (at, (bytes, shape)) in encoded.each_row().enumerate() {
+            if encoded.ranks.get(at).is_some_and(|rank| rank.action != Action::Write) {
+                continue;
+            }
             let Some(shape) = shape else {
                 if printed.iter().filter(|&&byte| byte == b'\n').count() >= max_rows {
                     return;
@@ -173,19 +195,22 @@ impl Stage {
                 printed.extend(bytes.iter().chain(b"\n"));
                 continue;
             };
-            let mut copies = self.tables.values_mut();
-            let Some(copy) = copies.find(|copy| Arc::ptr_eq(&copy.table, &shape.plan.table)) else {
-                continue;
-            };
-            copy.filled.extend(&shape.columns);
-            if copy.rows.len() < max_rows {
-                let mut cells = vec![None; copy.table.columns.len()];
-                for (&column, cell) in shape.columns.iter().zip(row::cells(bytes)) {
-                    cells[column] =
-                        Some(cell.map(|text| String::from_utf8_lossy(text).into_owned()));
-                }
-                copy.rows.push(cells);
+            self.show_row(&shape.plan, &shape.columns, bytes, max_rows);
+        }
+    }
+
+    fn show_row(&mut self, plan: &Plan, columns: &[usize], bytes: &[u8], max_rows: usize) {
+        let mut copies = self.tables.values_mut();
+        let Some(copy) = copies.find(|copy| Arc::ptr_eq(&copy.table, &plan.table)) else { return };
+        let width = copy.table.columns.len();
+        let own = || columns.iter().zip(row::cells(bytes)).filter(|&(&column, _)| column < width);
+        copy.filled.extend(own().map(|(column, _)| column));
+        if copy.rows.len() < max_rows {
+            let mut cells = vec![None; width];
+            for (&column, cell) in own() {
+                cells[column] = Some(cell.map(|text| String::from_utf8_lossy(text).into_owned()));
             }
+            copy.rows.push(cells);
         }
     }
 }

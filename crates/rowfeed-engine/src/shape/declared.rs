@@ -3,7 +3,7 @@
 use bumpalo::Bump;
 use rowfeed_model::convert::Conversion;
 use rowfeed_model::time::{TimeFormat, Zone};
-use rowfeed_model::{Error, Field, Flaw, Result, Type, job};
+use rowfeed_model::{Error, Field, Flaw, Result, Type, Value, job};
 
 pub struct Declared(Vec<Pick>);
 
@@ -41,27 +41,56 @@ impl Declared {
         arena: &'a Bump,
         picked: &mut Vec<Field<'a>>,
     ) -> Result<(), Flaw> {
+        self.convert(self.find(record), arena, picked)
+    }
+
+    /// The same for some of a record's fields, whose positions say nothing.
+    pub fn apply_by_name<'a>(
+        &'a self,
+        some: &[Field<'a>],
+        arena: &'a Bump,
+        picked: &mut Vec<Field<'a>>,
+    ) -> Result<(), Flaw> {
+        let find = |Pick { name, .. }: &Pick| {
+            let is_it = |it: &&Field| it.name == name || self.is_spelling_of(name, it.name);
+            some.iter().rfind(is_it).map(|field| field.value)
+        };
+        self.convert(self.0.iter().map(find), arena, picked)
+    }
+
+    fn convert<'a>(
+        &'a self,
+        values: impl Iterator<Item = Option<Value<'a>>>,
+        arena: &'a Bump,
+        picked: &mut Vec<Field<'a>>,
+    ) -> Result<(), Flaw> {
         picked.clear();
+        for (Pick { name, conversion, .. }, value) in self.0.iter().zip(values) {
+            let Some(value) = value else { continue };
+            let value = match conversion {
+                Some(to) => to.apply(value, arena).map_err(|flaw| flaw.in_column(name))?,
+                None => value,
+            };
+            picked.push(Field { name, value });
+        }
+        Ok(())
+    }
+
+    /// The record's value for each that is listed, as it is.
+    pub fn find<'a>(&self, record: &[Field<'a>]) -> impl Iterator<Item = Option<Value<'a>>> {
         // Records mostly list their fields in the job's order, so try the next one first.
         let mut next = 0;
-        for Pick { name, index, conversion } in &self.0 {
+        self.0.iter().map(move |Pick { name, index, .. }| {
             let found = match index {
                 Some(index) => Some(*index),
                 None if record.get(next).is_some_and(|field| field.name == name) => Some(next),
                 None => (record.iter().rposition(|field| field.name == name))
                     .or_else(|| record.iter().position(|it| self.is_spelling_of(name, it.name))),
-            };
-            let Some((at, field)) = found.and_then(|at| Some((at, record.get(at)?))) else {
-                continue;
-            };
-            next = at + 1;
-            let value = match conversion {
-                Some(to) => to.apply(field.value, arena).map_err(|flaw| flaw.in_column(name))?,
-                None => field.value,
-            };
-            picked.push(Field { name, value });
-        }
-        Ok(())
+            }?;
+            let field = record.get(found)?;
+            next = found + 1;
+            Some(field.value)
+        })
     }
 
     /// Letter case does not count, unless the list tells two names apart by it.

@@ -11,7 +11,7 @@ use rowfeed_model::sql::{Token, tokens};
 use rowfeed_model::target::{Column, Dialect, Table, Takes};
 use rowfeed_model::{Error, Field, Flaw, Result, Type, Value, job};
 
-use super::Plan;
+use super::{Plan, Select};
 
 pub struct Mapping {
     spec: Vec<job::Mapping>,
@@ -41,8 +41,9 @@ pub struct RowSql {
 
 impl Mapping {
     pub fn compile(output: &job::Output) -> Result<Option<Self>> {
+        Select::check(output)?;
         let mut spec = output.mapping.clone();
-        if spec.is_empty() {
+        if spec.is_empty() || !output.source_columns.is_empty() {
             let unused =
                 Error::usage("a row_block gives the parameters of a mapping, and there is none");
             return output.row_block.as_ref().map_or(Ok(None), |_| Err(unused));

@@ -9,6 +9,8 @@ mod pattern;
 mod piece;
 mod plan;
 mod rank;
+mod removal;
+mod select;
 mod transform;
 
 pub use declared::Declared;
@@ -19,4 +21,5 @@ pub use pattern::TablePattern;
 pub use piece::Piece;
 pub use plan::{MAX_COLUMNS, Plan, Route, Routes};
 pub use rank::Rank;
+pub use select::{Merge, Part, Select, Verdict};
 pub use transform::Transform;

@@ -8,6 +8,7 @@ use rowfeed_model::job::Extra;
 use rowfeed_model::target::{Dialect, Table, TableName, Takes};
 use rowfeed_model::{Digits, Error, Flaw, Result, Type, Value, excerpt, nearest};
 
+use super::Select;
 use super::mapping::Statement;
 use crate::pipeline::Outlet;
 
@@ -47,6 +48,8 @@ pub struct Plan {
     pub newer_by: Option<usize>,
     /// What each row takes in place of the bulk path.
     pub statement: Option<Statement>,
+    /// What makes its rows, if the output has source columns.
+    pub select: Option<Select>,
     /// Columns whose types were inferred, but cannot be changed.
     pub frozen: Vec<usize>,
     /// The key and the version: fields without which a record cannot be placed.
@@ -85,6 +88,7 @@ impl Plan {
             newer_by: None,
             frozen: Vec::new(),
             statement: None,
+            select: None,
             required: spec.key.iter().chain(&spec.newer_by).cloned().collect(),
             extra: match spec.extra {
                 Some(extra) if exists => extra,
@@ -107,12 +111,14 @@ impl Plan {
                 ..Conversion::to(column.ty.clone())
             });
         }
-        if spec.mode.is_keyed() {
+        if spec.mode.is_keyed() || spec.mode.merges() {
             plan.find_key(outlet)?;
         }
-        if let Some(mapping) = outlet.mapping.as_ref().filter(|_| exists) {
+        if outlet.is_mapped() && exists {
             // Nothing adds a column to a mapped table, so its export could never start.
             spec.export.iter().try_for_each(|export| plan.require(&export.cursor).map(drop))?;
+        }
+        if let Some(mapping) = outlet.mapping.as_ref().filter(|_| exists) {
             plan.statement = mapping.statement(&plan, dialect)?;
         }
         Ok(plan)
@@ -120,7 +126,7 @@ impl Plan {
 
     fn find_key(&mut self, outlet: &Outlet) -> Result<()> {
         let (spec, table) = (&outlet.spec, Arc::clone(&self.table));
-        let will_be_given = !self.exists && spec.like.is_some();
+        let will_be_given = !self.exists && (spec.like.is_some() || outlet.has_envelopes);
         if spec.key.is_empty() && table.primary_key.is_empty() && !will_be_given {
             return Err(Error::usage(format!(
                 "{} has no primary key to match rows by",

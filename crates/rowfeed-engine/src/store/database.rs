@@ -104,6 +104,17 @@ impl Database {
         result
     }
 
+    /// Runs what writes nothing, so that its failure leaves an open transaction usable.
+    pub fn harmlessly(&mut self, reads: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if !self.in_transaction {
+            return reads(self);
+        }
+        self.connection.send("SAVEPOINT reading")?;
+        let result = reads(self);
+        self.connection.send("ROLLBACK TO SAVEPOINT reading; RELEASE SAVEPOINT reading")?;
+        result
+    }
+
     /// The table as it was last seen.
     pub fn table(&mut self, name: &TableName) -> Result<Option<Arc<Table>>> {
         if !self.tables.contains_key(name)

@@ -9,9 +9,9 @@ use rowfeed_model::Result;
 use super::Database;
 use super::routing::Router;
 use super::schema::Change;
-use super::write::{Fate, Isolator, Row};
+use super::write::{Fate, Fates, Isolator, Row, show, write};
 use crate::Counts;
-use crate::pipeline::Tables;
+use crate::pipeline::{Outlet, Tables};
 use crate::shape::{Accepted, Encoded, Needs, Piece, Refusal, Route, Routes, Shape};
 
 pub struct Loader<'p> {
@@ -74,7 +74,8 @@ impl<'p> Loader<'p> {
         if held.is_none_or(|held| held.revision != plan.table.revision) {
             return Ok(self.routes.set(name, self.router.route(db, name)?));
         }
-        if self.router.outlet.spec.mode.is_keyed() && !plan.key_is_unique() {
+        let mode = self.router.outlet.spec.mode;
+        if mode.merges() || (mode.is_keyed() && !plan.key_is_unique()) {
             db.lock(&table.to_string())?;
         }
         Ok(route)
@@ -117,7 +118,8 @@ impl<'p> Loader<'p> {
     /// Creates the output's one table if its columns are known, although no record has come for it.
     pub fn create_declared(&mut self, db: &mut Database) -> Result<Vec<String>> {
         let outlet = self.router.outlet;
-        let is_declared = !outlet.listed.is_empty() || outlet.spec.like.is_some();
+        let awaits_key = outlet.has_envelopes && outlet.spec.key.is_empty();
+        let is_declared = (!outlet.listed.is_empty() && !awaits_key) || outlet.spec.like.is_some();
         match self.router.only_table().filter(|_| is_declared) {
             Some(name) if self.look_up(db, name)?.is_ok_and(|plan| !plan.exists) => {
                 self.evolve(db, name, &Needs::default())
@@ -131,12 +133,34 @@ impl<'p> Loader<'p> {
         self.routes.retain(Result::is_ok);
     }
 
-    /// The pieces must be current, and have no needs. See [`Isolator::write`] for `is_hopeless`.
+    /// The pieces must be current, and have no needs. See [`Isolator::run`] for `is_hopeless`.
     pub fn write(
         &mut self,
         db: &mut Database,
         pieces: &[Piece],
         is_hopeless: impl Fn(usize, usize) -> bool,
+    ) -> Result<Vec<Written>> {
+        self.isolate(db, pieces, is_hopeless, write)
+    }
+
+    /// Gives `each` the rows that the database makes of source columns, and writes none.
+    pub fn show(
+        &mut self,
+        db: &mut Database,
+        pieces: &[Piece],
+        mut each: impl FnMut(&Row<'_>),
+    ) -> Result<Vec<Written>> {
+        let shown =
+            self.isolate(db, pieces, |_, _| false, |db, _, rows| show(db, rows, &mut each))?;
+        db.roll_back().map(|()| shown)
+    }
+
+    fn isolate(
+        &mut self,
+        db: &mut Database,
+        pieces: &[Piece],
+        is_hopeless: impl Fn(usize, usize) -> bool,
+        act: impl FnMut(&mut Database, &Outlet, &[Row<'_>]) -> Result<Fates>,
     ) -> Result<Vec<Written>> {
         let encoded = || pieces.iter().map(|piece| &piece.encoded[self.output]);
         let mut rows = Vec::with_capacity(encoded().map(|it| it.rows.len()).sum());
@@ -155,8 +179,11 @@ impl<'p> Loader<'p> {
             }
         }
 
-        let mut fates =
-            self.isolator.write(db, self.router.outlet, &rows, is_hopeless)?.into_iter().peekable();
+        let mut fates = self
+            .isolator
+            .run(db, self.router.outlet, &rows, is_hopeless, act)?
+            .into_iter()
+            .peekable();
         let mut first_record = 0;
         let written = encoded().map(|encoded| {
             let first = first_record;
@@ -172,10 +199,11 @@ impl Written {
     /// `fates` are by the record's place among those that were accepted.
     pub fn of(encoded: &Encoded, fates: impl Iterator<Item = (usize, Fate)>) -> Self {
         let mut refused = encoded.refused.clone();
-        let (mut duplicates, mut first_taken) = (0, 0);
+        let (mut duplicates, mut filtered, mut first_taken) = (0, 0, 0);
         for (at, fate) in fates {
             match fate {
                 Fate::Duplicate => duplicates += 1,
+                Fate::Filtered => filtered += 1,
                 Fate::Refused(flaw) => {
                     refused.push(Refusal { span: encoded.accepted[at].span.clone(), flaw });
                     first_taken += usize::from(at == first_taken);
@@ -185,11 +213,12 @@ impl Written {
         refused.sort_by_key(|refusal| refusal.span.start);
         let records = (encoded.accepted.len() + encoded.refused.len()) as u64;
         let rejected = refused.len() as u64;
-        let loaded = records - rejected - duplicates;
+        let loaded = records - rejected - duplicates - filtered;
+        filtered += encoded.filtered;
         let before =
             |taken: &Accepted| refused.partition_point(|it| it.span.start < taken.span.start);
         Self {
-            counts: Counts { loaded, filtered: encoded.filtered, duplicates, rejected },
+            counts: Counts { loaded, filtered, duplicates, rejected },
             refused_first: encoded.accepted.get(first_taken).map(before),
             refused,
         }

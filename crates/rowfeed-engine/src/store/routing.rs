@@ -7,8 +7,9 @@ use rowfeed_model::target::{Table, TableName};
 use rowfeed_model::{Error, ErrorKind, Flaw, Result, Type, excerpt};
 
 use super::Database;
+use super::write::verify;
 use crate::pipeline::Outlet;
-use crate::shape::{Plan, Route, TablePattern};
+use crate::shape::{Plan, Route, Select, TablePattern};
 
 const DEFAULT_MAX_TABLES: usize = 1000;
 
@@ -93,7 +94,11 @@ impl<'p> Router<'p> {
     pub fn route(&self, db: &mut Database, name: &str) -> Result<Route> {
         let refusal = match self.find(db, name) {
             Ok((name, table)) => match self.plan(db, &name, table) {
-                Ok(plan) => return Ok(Ok(plan)),
+                Ok(plan) => match verify(db, &plan) {
+                    Ok(()) => return Ok(Ok(plan)),
+                    Err(refusal @ Error { kind: ErrorKind::Usage, .. }) => refusal,
+                    Err(error) => return Err(error),
+                },
                 Err(refusal) => refusal,
             },
             Err(refusal @ Error { kind: ErrorKind::Usage, .. }) => refusal,
@@ -126,7 +131,7 @@ impl<'p> Router<'p> {
         let spec = &self.outlet.spec;
         let max_tables = spec.max_tables.unwrap_or(DEFAULT_MAX_TABLES);
         let (cause, remedy) = match &table {
-            None if self.outlet.mapping.is_some() => {
+            None if self.outlet.is_mapped() => {
                 (format!("there is no table {name}"), "create it".into())
             }
             None if spec.create == Some(false) => {
@@ -152,6 +157,10 @@ impl<'p> Router<'p> {
                 let mut plan = Plan::new(self.outlet, name, table, db.dialect)?;
                 let frozen = self.frozen.iter().filter(|(table, _)| table == name);
                 plan.frozen = frozen.filter_map(|(_, column)| plan.table.column(column)).collect();
+                if !spec.source_columns.is_empty() {
+                    let may_lower = db.connection.is_unicode();
+                    plan.select = Some(Select::new(spec, &plan, db.dialect, may_lower)?);
+                }
                 return Ok(Arc::new(plan));
             }
         };
@@ -160,8 +169,11 @@ impl<'p> Router<'p> {
 
     /// The table as the output sees it: under a mapping, the database parses every value.
     fn as_written(&self, db: &Database, table: Arc<Table>) -> Arc<Table> {
-        let Some(mapping) = &self.outlet.mapping else { return table };
+        if !self.outlet.is_mapped() {
+            return table;
+        }
         let mut table = Table { ours: false, as_text: true, ..Arc::unwrap_or_clone(table) };
+        let Some(mapping) = &self.outlet.mapping else { return table.into() };
         mapping.extend(&mut table);
         for column in &mut table.columns {
             column.exact &= column.ty == Type::TEXT;

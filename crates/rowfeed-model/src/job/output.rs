@@ -1,6 +1,7 @@
 //! Where a job's records go, and in what shape.
 
 use std::fmt;
+use std::num::NonZeroU64;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -35,15 +36,32 @@ pub struct Output {
     pub unwrap: Option<String>,
     /// A Ruby block that gives the parameters of `mapping`. Without it, they are the row's fields.
     pub row_block: Option<String>,
-    /// The columns to write, each with SQL that the database runs. Its parameters `$1`, `$2`… reach
-    /// the database as text, for it to parse.
+    /// The row's fields as columns that `mapping`, `filter` and the conditions can name. The
+    /// database parses them from text.
+    pub source_columns: Vec<SourceColumn>,
+    /// The columns to write, each with SQL that the database runs: over `source_columns`, or else
+    /// over parameters `$1`, `$2`…, which reach it as text. By default, each source column goes to
+    /// the column of its name.
     pub mapping: Vec<Mapping>,
+    /// A condition on `source_columns` that the database tests. Rows that fail it are left out.
+    pub filter: Option<String>,
     /// How records meet the rows that are already there.
     pub mode: Mode,
     /// The columns that identify a row. By default, the table's primary key.
     pub key: Vec<String>,
     /// An upsert never replaces a row with one in which this column is less.
     pub newer_by: Option<String>,
+    /// The columns that an update or a merge sets. By default, all that are mapped.
+    pub update_columns: Vec<String>,
+    /// In an update or a merge, the row that is largest in these columns wins, rather than the last.
+    pub order_by: Vec<String>,
+    /// An update or a merge changes a row only if this holds. `into_table` is the stored row, `ext`
+    /// is the mapped one, and source columns go by their bare names.
+    pub update_if: Option<String>,
+    /// A merge deletes the row if this holds, and inserts none. It reads what `update_if` reads.
+    pub delete_if: Option<String>,
+    /// SQL that the database runs around the load.
+    pub hooks: Option<Hooks>,
     /// What becomes of a field for which the table has no column.
     pub extra: Option<Extra>,
     /// Whether a missing table is created. It is by default.
@@ -69,8 +87,37 @@ pub struct Output {
 #[serde(deny_unknown_fields)]
 pub struct Mapping {
     pub column: String,
-    /// Such as `$1`, `lower($2)` or `now()`.
+    /// Such as `(doc->>'id')::int`, `lower($2)` or `now()`.
     pub value: String,
+}
+
+/// A field of the row, as the database is to see it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SourceColumn {
+    /// The field's name. `*` stands for the table's columns, which the other fields fill in order.
+    pub name: String,
+    /// Any type of the database's. By default that of the table's column of this name, or `text`.
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    pub sql_type: Option<String>,
+}
+
+/// Each may hold several statements.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hooks {
+    /// Runs once, before the table is looked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<String>,
+    /// Runs in each transaction that loads records, just before it commits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch: Option<String>,
+    /// `batch` runs only in one of every so many such transactions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub every: Option<NonZeroU64>,
+    /// Runs once when the job ends, also if it has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end: Option<String>,
 }
 
 /// A file that mirrors a table, in the order of a column that only grows.
@@ -123,6 +170,10 @@ pub enum Mode {
     Dedupe,
     /// A record whose key is already there updates that row.
     Upsert,
+    /// A mapped row updates the rows that have its key, and is never inserted.
+    Update,
+    /// A mapped row updates or deletes the rows that have its key, or else is inserted.
+    Merge,
     /// The input becomes the table's whole content, in one transaction.
     Replace,
     /// Tables are kept equal to those of a `postgres://` source.
@@ -132,6 +183,11 @@ pub enum Mode {
 impl Mode {
     pub fn is_keyed(self) -> bool {
         matches!(self, Self::Dedupe | Self::Upsert)
+    }
+
+    /// Whether the database matches rows by a key that a mapping gives.
+    pub fn merges(self) -> bool {
+        matches!(self, Self::Update | Self::Merge)
     }
 }
 

@@ -72,6 +72,24 @@ pub trait Connection: Send {
     /// Runs `sql`, in which [`STAGE`] is a relation that holds the rows.
     fn query_staged(&mut self, stage: Stage<'_>, sql: &str) -> Result<Reply>;
 
+    /// The same for a job's own query, whose rows go to `each` as text cells. Whatever its
+    /// functions raise is a row's error.
+    fn select_staged(&mut self, _: Stage<'_>, _sql: &str, _each: &mut EachRow<'_>) -> Result<()> {
+        let name = self.dialect().name();
+        Err(Error::usage(format!("{name} cannot map source columns"))
+            .remedy("compute the values in `sql` instead"))
+    }
+
+    /// Whether the database's encoding has every character.
+    fn is_unicode(&self) -> bool {
+        true
+    }
+
+    /// Runs a job's own statements, and waits for them.
+    fn run_script(&mut self, sql: &str) -> Result<()> {
+        self.send(sql)
+    }
+
     /// Fails as a row's error if the writes so far would fail a check that waits for the commit.
     fn check_deferred(&mut self) -> Result<()>;
 
@@ -109,6 +127,7 @@ pub const STAGE: &str = "\0";
 #[derive(Clone, Copy)]
 pub struct Stage<'a> {
     pub table: &'a Table,
+    /// One that is past the table's last is text.
     pub columns: &'a [usize],
     pub rows: &'a [&'a [u8]],
     /// A text for each row, or none at all.

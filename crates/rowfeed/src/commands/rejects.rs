@@ -15,17 +15,19 @@ const LISTED_BY_DEFAULT: u64 = 50;
 pub fn run(command: Rejects, stop: &Stop) -> Result<Exit> {
     match command {
         Rejects::List { scope, limit, json } => list(&scope, limit, json, stop),
-        Rejects::Replay { scope, id, overwrite, job, encoding, shape } => {
+        Rejects::Replay { scope, id, overwrite, job, encoding, shape, messages } => {
             let mended = job.map(|path| read_job(&path, &scope)).transpose()?;
             let amend = |job: &mut Job| {
                 mended.iter().for_each(|mended| adopt(job, mended));
                 job.format.encoding = encoding.clone().or(job.format.encoding.take());
                 shape.amend(job);
+                messages.amend(job);
             };
             let (url, ids) = (&scope.url(), id.as_deref());
             let amendments = Amendments {
                 url,
                 open: &rowfeed_connectors::endpoint,
+                registry: rowfeed_connectors::kafka::registry::open,
                 amend: &amend,
                 overwrite,
                 ids,
@@ -64,6 +66,12 @@ fn adopt(stored: &mut Job, mended: &Job) {
             (new.sql.clone(), new.columns.clone(), new.extra);
         (output.steps, output.row_block, output.mapping) =
             (new.steps.clone(), new.row_block.clone(), new.mapping.clone());
+        (output.source_columns, output.filter) = (new.source_columns.clone(), new.filter.clone());
+        if output.mode.merges() && new.mode == output.mode {
+            (output.update_columns, output.order_by) =
+                (new.update_columns.clone(), new.order_by.clone());
+            (output.update_if, output.delete_if) = (new.update_if.clone(), new.delete_if.clone());
+        }
         (stored.fields, stored.zone) = (mended.fields.clone(), mended.zone.clone());
         stored.format = mended.format.clone();
     }

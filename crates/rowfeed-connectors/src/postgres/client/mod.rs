@@ -16,6 +16,7 @@ mod wire;
 use std::{io, mem};
 
 use bytes::BytesMut;
+use fallible_iterator::FallibleIterator;
 use postgres_protocol::IsNull;
 use postgres_protocol::message::backend::Message;
 use postgres_protocol::message::frontend::{self, BindError};
@@ -103,6 +104,38 @@ impl Client {
 
     /// Runs one statement in one round trip.
     pub fn query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<Reply, ClientError> {
+        self.send_query(sql, params)?;
+        self.wire.reply()
+    }
+
+    /// Runs a query, and lends each row as it comes: a count, then each cell's length and text.
+    /// Once `each` has failed, the other rows are passed over.
+    pub fn query_each(
+        &mut self,
+        sql: &str,
+        params: &[Param<'_>],
+        each: &mut dyn FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), ClientError> {
+        let mut deferred = self.deferred.len();
+        self.send_query(sql, params)?;
+        let (mut row, mut taken) = (Vec::new(), Ok(()));
+        loop {
+            match self.wire.receive()? {
+                Message::CommandComplete(_) => deferred = deferred.saturating_sub(1),
+                Message::DataRow(body) if deferred == 0 && taken.is_ok() => {
+                    row.clear();
+                    row.extend((body.ranges().size_hint().0 as u16).to_be_bytes());
+                    row.extend_from_slice(body.buffer());
+                    taken = each(&row);
+                }
+                Message::ErrorResponse(body) => return Err(self.wire.recover(&body)),
+                Message::ReadyForQuery(_) => return Ok(taken?),
+                _ => {}
+            }
+        }
+    }
+
+    fn send_query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<(), ClientError> {
         self.finish_copies()?;
         // After an error the server skips everything up to the Sync.
         let deferred = mem::take(&mut self.deferred);
@@ -111,8 +144,7 @@ impl Client {
             write_statement(sql, params, out)?;
             frontend::sync(out);
             Ok(())
-        })?;
-        self.wire.reply()
+        })
     }
 
     /// Runs one statement for each row of text parameters, many to a round trip. A failure comes

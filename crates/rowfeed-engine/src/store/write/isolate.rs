@@ -13,15 +13,20 @@ use rowfeed_model::{Error, ErrorKind, Flaw, Result};
 
 use super::append::append;
 use super::rows::Row;
-use super::{keyed, mapped};
+use super::{keyed, mapped, select};
 use crate::pipeline::Outlet;
 use crate::store::Database;
 
 /// What became of a record that was not simply loaded.
 pub enum Fate {
     Duplicate,
+    /// The database made no row of it.
+    Filtered,
     Refused(Flaw),
 }
+
+/// By record, in order.
+pub type Fates = Vec<(usize, Fate)>;
 
 /// Remembers, from one batch to the next, how often records fail.
 #[derive(Default)]
@@ -32,16 +37,17 @@ pub struct Isolator {
 }
 
 impl Isolator {
-    /// The rows' records are numbered from 0, without gaps. Gives the fates by record, in order.
+    /// The rows' records are numbered from 0, without gaps.
     ///
     /// It stops early if `is_hopeless`, given how many records were tried and how many refused.
-    pub fn write(
+    pub fn run(
         &mut self,
         db: &mut Database,
         outlet: &Outlet,
         rows: &[Row<'_>],
         is_hopeless: impl Fn(usize, usize) -> bool,
-    ) -> Result<Vec<(usize, Fate)>> {
+        mut write: impl FnMut(&mut Database, &Outlet, &[Row<'_>]) -> Result<Fates>,
+    ) -> Result<Fates> {
         let records = rows.last().map_or(0, |row| row.record + 1);
         let (mut fates, mut refused) = (Vec::new(), 0);
         // Where the next ranges end, the nearest last.
@@ -59,8 +65,8 @@ impl Isolator {
                 result = db.attempt(|db| write(db, outlet, rows));
             }
             match result {
-                Ok(skipped) => {
-                    fates.extend(duplicates(rows, skipped).map(|record| (record, Fate::Duplicate)));
+                Ok(own) => {
+                    fates.extend(own);
                     self.since_failure += end - start;
                     start = end;
                 }
@@ -104,8 +110,27 @@ fn duplicates(rows: &[Row<'_>], mut skipped: Vec<usize>) -> impl Iterator<Item =
     skipped.chunk_by(usize::eq).filter(whole).map(|run| run[0]).collect::<Vec<_>>().into_iter()
 }
 
+/// Writes all of the rows, or fails.
+pub fn write(db: &mut Database, outlet: &Outlet, rows: &[Row<'_>]) -> Result<Fates> {
+    if outlet.spec.source_columns.is_empty() {
+        let skipped = write_encoded(db, outlet, rows)?;
+        return Ok(duplicates(rows, skipped).map(|record| (record, Fate::Duplicate)).collect());
+    }
+    select::write(db, outlet, rows)
+}
+
+pub fn by_table<'a>(rows: &[Row<'a>]) -> Vec<Vec<Row<'a>>> {
+    let (mut tables, mut places) = (Vec::new(), HashMap::default());
+    for run in rows.chunk_by(|a, b| Arc::ptr_eq(&a.plan.table, &b.plan.table)) {
+        let place = *places.entry(Arc::as_ptr(&run[0].plan.table)).or_insert(tables.len());
+        tables.resize_with(tables.len().max(place + 1), Vec::new);
+        tables[place].extend_from_slice(run);
+    }
+    tables
+}
+
 /// Writes each table's rows, and returns the record of every row that was skipped.
-fn write(db: &mut Database, outlet: &Outlet, rows: &[Row<'_>]) -> Result<Vec<usize>> {
+fn write_encoded(db: &mut Database, outlet: &Outlet, rows: &[Row<'_>]) -> Result<Vec<usize>> {
     let mut skipped = Vec::new();
     let mut write_table = |db: &mut Database, rows: &[Row<'_>]| match rows.first() {
         Some(row) if outlet.spec.mode.is_keyed() => {
@@ -119,13 +144,8 @@ fn write(db: &mut Database, outlet: &Outlet, rows: &[Row<'_>]) -> Result<Vec<usi
     if !is_mapped && rows.windows(2).all(|pair| table(&pair[0]) == table(&pair[1])) {
         write_table(db, rows)?;
     } else {
-        let (arena, mut places) = (Bump::new(), HashMap::default());
-        let mut tables: Vec<Vec<Row<'_>>> = Vec::new();
-        for row in rows {
-            let place = *places.entry(table(row)).or_insert(tables.len());
-            tables.resize_with(tables.len().max(place + 1), Vec::new);
-            tables[place].push(*row);
-        }
+        let arena = Bump::new();
+        let mut tables = by_table(rows);
         for own in tables.iter_mut().filter(|_| is_mapped) {
             mapped::compute_keys(db, own, &arena)?;
             if rows.len() > 1 {
