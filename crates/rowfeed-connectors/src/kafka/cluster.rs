@@ -1,6 +1,6 @@
 //! Questions to a cluster: its id, its partitions and their offsets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -18,6 +18,8 @@ use super::settings::Settings;
 
 /// How long the brokers have for an answer.
 pub const PATIENCE: Duration = Duration::from_secs(10);
+
+const ELECTION_TRIES: u32 = 10;
 
 pub type Offsets = BTreeMap<Partition, u64>;
 
@@ -115,7 +117,10 @@ impl Cluster {
     fn failed(&self, error: &KafkaError) -> Error {
         match error.rdkafka_error_code() {
             Some(Code::TopicAuthorizationFailed) => not_allowed("the topic"),
-            _ => self.explain(self.complaint(), &error.to_string()),
+            Some(Code::BrokerTransportFailure | Code::OperationTimedOut | Code::AllBrokersDown) => {
+                self.explain(self.complaint(), "no broker answered")
+            }
+            _ => Error::transient(format!("Kafka at {}: {error}", self.settings.brokers)),
         }
     }
 
@@ -205,11 +210,34 @@ impl Cluster {
         if partitions.is_empty() {
             return Ok(Offsets::new());
         }
-        let asked = list(partitions.iter().map(|partition| (partition, time)))?;
-        let found =
-            self.client.offsets_for_times(asked, PATIENCE).map_err(|it| self.failed(&it))?;
-        offsets(&found)
+        let mut tries = 0;
+        loop {
+            // What the client remembers may lack a partition, or name a former leader.
+            learn_leaders(&self.client, partitions.iter());
+            let asked = list(partitions.iter().map(|partition| (partition, time)))?;
+            let (started, found) = (Instant::now(), self.client.offsets_for_times(asked, PATIENCE));
+            match found.map_err(|it| self.failed(&it)).and_then(|found| offsets(&found)) {
+                // A refusal that comes at once is most likely an election.
+                Err(Error { kind: ErrorKind::Transient, .. })
+                    if tries < ELECTION_TRIES && started.elapsed() < Duration::from_secs(1) =>
+                {
+                    tries += 1;
+                    std::thread::sleep(Duration::from_millis(200));
+                }
+                found => return found,
+            }
+        }
     }
+}
+
+/// Left to itself, a client looks for the leaders of new partitions up to a second later.
+pub fn learn_leaders<'a>(
+    client: &BaseConsumer<impl ConsumerContext>,
+    partitions: impl Iterator<Item = &'a Partition>,
+) {
+    let topics: BTreeSet<&str> = partitions.map(|partition| partition.topic.as_str()).collect();
+    let learn = |topic| client.fetch_metadata(Some(topic), Duration::from_secs(1)).map(drop);
+    topics.into_iter().try_for_each(learn).ok();
 }
 
 pub fn not_allowed(what: &str) -> Error {

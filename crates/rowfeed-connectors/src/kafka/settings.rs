@@ -15,7 +15,7 @@ type Table = [(&'static str, &'static str)];
 const CONSUMER_DEFAULTS: &Table = &[
     ("isolation.level", "read_committed"),
     ("check.crcs", "true"),
-    ("fetch.max.bytes", "1048576"),
+    ("fetch.max.bytes", "524288"),
     ("max.partition.fetch.bytes", "262144"),
     ("fetch.wait.max.ms", "100"),
     ("queued.min.messages", "30000"),
@@ -116,11 +116,8 @@ impl Settings {
     /// Without a group, a consumer can only ask about the cluster.
     pub fn consumer(&self, group: Option<&str>) -> ClientConfig {
         let mut config = self.config(CONSUMER_DEFAULTS, CONSUMER_FIXED);
-        // The client refuses a limit on fetches that is below the one on messages.
-        let largest = self.given("message.max.bytes").and_then(|it| it.parse::<u64>().ok());
-        if largest > Some(1 << 20) && self.given("fetch.max.bytes").is_none() {
-            config.remove("message.max.bytes");
-        }
+        // This limits only what is sent, but the client wants it below `fetch.max.bytes`.
+        config.set("message.max.bytes", "100000");
         match group {
             Some(group) => config.set("group.id", group),
             None => config.remove("group.id"),

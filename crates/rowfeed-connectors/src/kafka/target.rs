@@ -2,11 +2,14 @@
 //!
 //! Positions are not stored with the rows, so after a crash the last rows may be sent again.
 
+use std::pin::pin;
 use std::sync::{Mutex, PoisonError};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bumpalo::Bump;
 use rdkafka::ClientContext;
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
@@ -17,11 +20,13 @@ use rowfeed_model::target::{LaneStates, Stream, StreamWriter};
 use rowfeed_model::{Error, Field, Flaw, Result, Stop, Value, convert};
 
 use super::address::{self, Address, Topics};
-use super::cluster::{Cluster, PATIENCE, not_allowed};
+use super::cluster::{Cluster, Complaints, PATIENCE, not_allowed};
 use super::settings::Settings;
 
-/// The client's default `message.max.bytes`, which is a little below a broker's.
+/// For a topic that does not tell its limit: a little below a broker's default.
 const MAX_MESSAGE_BYTES: usize = 1_000_000;
+/// A message must fit into the client's queue.
+const QUEUE_BYTES: usize = 16 << 20;
 /// More than a batch and a message add to a row.
 const FRAMING_BYTES: usize = 128;
 const POLL: Duration = Duration::from_millis(1);
@@ -43,14 +48,12 @@ pub fn open(url: &str, output: &Output, job: &Job) -> Result<Box<dyn Stream>> {
     properties.retain(|_, _| source.as_ref().is_none_or(|source| *source == brokers));
     properties.extend(job.kafka.target_properties.clone());
     let settings = Settings::new(&brokers, properties)?;
-    let max_bytes = settings.given("message.max.bytes").and_then(|it| it.parse().ok());
     Ok(Box::new(Topic {
         name: name.clone(),
         topics,
         settings,
         key: output.key.clone(),
         is_msgpack,
-        max_bytes: max_bytes.unwrap_or(MAX_MESSAGE_BYTES),
     }))
 }
 
@@ -60,10 +63,25 @@ struct Topic {
     settings: Settings,
     key: Vec<String>,
     is_msgpack: bool,
-    max_bytes: usize,
 }
 
 impl Topic {
+    /// The topic's `max.message.bytes`, if the user may know it.
+    fn size_limit(&self) -> Option<usize> {
+        let config = self.settings.consumer(None);
+        let admin: AdminClient<_> = self.settings.create(&config, Complaints::default()).ok()?;
+        let options = AdminOptions::new().request_timeout(Some(PATIENCE));
+        let topic = [ResourceSpecifier::Topic(&self.name)];
+        let mut answer = pin!(admin.describe_configs(&topic, &options));
+        let described = loop {
+            match answer.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(described) => break described.ok()?.pop()?.ok()?,
+                Poll::Pending => std::thread::sleep(POLL),
+            }
+        };
+        described.get("max.message.bytes")?.value.as_ref()?.parse().ok()
+    }
+
     /// One field as text, or several as a JSON object. Without `--key`, a message keeps its own.
     fn key<'a>(
         &self,
@@ -125,20 +143,18 @@ impl Stream for Topic {
             true => write::msgpack_map(row, out),
             false => write::json_line(row, out).map(|()| _ = out.pop()),
         };
-        let (size, most) = (out.len() - start + FRAMING_BYTES, self.max_bytes);
-        let fits = || match size <= most {
-            true => Ok(()),
-            false => Err(Flaw::new(format!(
-                "the message is too large: {size} bytes, where message.max.bytes allows {most}"
-            ))),
-        };
-        written.and_then(|()| fits()).inspect_err(|_| out.truncate(start))
+        written.inspect_err(|_| out.truncate(start))
     }
 
     fn open(&self, stop: &Stop) -> Result<Box<dyn StreamWriter>> {
         Cluster::reach(&self.settings, stop)?.partitions(&self.topics, PATIENCE)?;
-        let producer = self.settings.create(&self.settings.producer(), Receipts::default())?;
-        Ok(Box::new(Writer { producer, topic: self.name.clone(), stop: stop.clone() }))
+        let given = self.settings.given("message.max.bytes").and_then(|it| it.parse().ok());
+        let max_bytes = given.or_else(|| self.size_limit()).unwrap_or(MAX_MESSAGE_BYTES);
+        let max_bytes = max_bytes.clamp(1000, QUEUE_BYTES);
+        let mut config = self.settings.producer();
+        config.set("message.max.bytes", max_bytes.to_string());
+        let producer = self.settings.create(&config, Receipts::default())?;
+        Ok(Box::new(Writer { producer, topic: self.name.clone(), max_bytes, stop: stop.clone() }))
     }
 }
 
@@ -191,6 +207,7 @@ impl ProducerContext for Receipts {
 struct Writer {
     producer: BaseProducer<Receipts>,
     topic: String,
+    max_bytes: usize,
     stop: Stop,
 }
 
@@ -225,6 +242,15 @@ impl Writer {
 impl StreamWriter for Writer {
     fn stored(&mut self) -> Result<Option<LaneStates>> {
         Ok(None)
+    }
+
+    fn screen(&mut self, rows: &[&[u8]]) -> Result<Vec<(usize, Flaw)>> {
+        let most = self.max_bytes;
+        let flaw = |size| {
+            Flaw::new(format!("the message is too large: {size} bytes, and the topic takes {most}"))
+        };
+        let sizes = rows.iter().map(|row| row.len() + FRAMING_BYTES).enumerate();
+        Ok(sizes.filter(|&(_, size)| size > most).map(|(at, size)| (at, flaw(size))).collect())
     }
 
     fn write(&mut self, rows: &[&[u8]]) -> Result<()> {

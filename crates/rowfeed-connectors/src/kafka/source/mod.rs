@@ -1,6 +1,7 @@
 //! `kafka://` as a source: a lane for each partition, shared out through a consumer group.
 
 mod cursor;
+mod fetcher;
 mod member;
 mod plan;
 mod probe;
@@ -9,14 +10,13 @@ mod session;
 
 use std::sync::Arc;
 
-use rdkafka::consumer::BaseConsumer;
 use rowfeed_format::message::Packer;
 use rowfeed_model::job::{FormatOptions, Job};
 use rowfeed_model::source::{Extent, Feed, Finding, Report, Reporter, Source};
 use rowfeed_model::{Error, ErrorKind, Result, Stop};
 
 use super::bookmark::Point;
-use super::cluster::{Cluster, Complaints, Offsets, PATIENCE};
+use super::cluster::{Cluster, Offsets, PATIENCE};
 use super::registry;
 use member::Member;
 use plan::Plan;
@@ -78,11 +78,6 @@ impl Topics {
             false => format!("{topics}: {partitions}"),
         }
     }
-
-    fn fetcher(&self) -> Result<BaseConsumer<Complaints>> {
-        let config = self.plan.settings.consumer(Some(&self.plan.group.id));
-        self.plan.settings.create(&config, Complaints::default())
-    }
 }
 
 impl Source for Topics {
@@ -122,7 +117,7 @@ impl Source for Topics {
     }
 
     fn read(&mut self, feed: &mut dyn Feed) -> Result<()> {
-        let fetcher = self.fetcher()?;
+        let fetcher = fetcher::open(&self.plan)?;
         let Some(Run { cluster, member, ends, is_placed, report }) = &mut self.run else {
             let (cluster, ends) = self.survey(&Stop::default())?;
             let (plan, packer) = (&*self.plan, &mut self.packer);

@@ -22,6 +22,7 @@ pub fn exhausted(plan: &Plan, cursors: &[&mut Cursor]) -> Result<BTreeSet<i32>> 
     let mut config = plan.settings.consumer(Some(&plan.group.id));
     config.set("enable.partition.eof", "true").set("queued.min.messages", "1");
     let client: BaseConsumer<_> = plan.settings.create(&config, Complaints::default())?;
+    cluster::learn_leaders(&client, cursors.iter().map(|it| &it.partition));
     let starts = cursors.iter().map(|it| (&it.partition, cluster::at(it.fetch_from())));
     client.assign(&cluster::list(starts)?).map_err(passing)?;
 

@@ -5,18 +5,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::Message as _;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rowfeed_model::Result;
 use rowfeed_model::source::Feed;
 
 use super::cursor::Cursor;
+use super::fetcher::Fetcher;
 use super::plan::GroupOffsets;
 use super::probe;
 use super::session::Session;
 use crate::kafka::Partition;
-use crate::kafka::cluster::{self, Complaints, Offsets, not_allowed, passing};
+use crate::kafka::cluster::{self, Offsets, not_allowed, passing};
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// What all partitions together may have gathered.
@@ -31,7 +32,7 @@ const COPY_AGAIN: Duration = Duration::from_secs(5);
 
 pub struct Reader<'a> {
     session: Session<'a>,
-    client: &'a BaseConsumer<Complaints>,
+    client: &'a Fetcher,
     /// In the order of their partitions.
     cursors: Vec<Cursor>,
     /// The cursor of the latest message. Messages come in runs.
@@ -45,7 +46,7 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(session: Session<'a>, client: &'a BaseConsumer<Complaints>) -> Self {
+    pub fn new(session: Session<'a>, client: &'a Fetcher) -> Self {
         Self {
             session,
             client,
@@ -93,6 +94,8 @@ impl<'a> Reader<'a> {
         let (client, started, mut is_idle) = (self.client, Instant::now(), false);
         while started.elapsed() < TICK {
             match client.poll(if self.gathered > 0 { LINGER } else { TICK }) {
+                // Taking the partitions up again compares them with what was loaded.
+                _ if client.context().take_recreation() => self.start_over(feed)?,
                 Some(Ok(message)) => self.accept(&message, feed)?,
                 Some(Err(error)) => self.mend(error, feed)?,
                 None => {
@@ -143,7 +146,7 @@ impl<'a> Reader<'a> {
     }
 
     fn mend(&mut self, error: KafkaError, feed: &mut dyn Feed) -> Result<()> {
-        let complaint = self.client.context().take();
+        let complaint = self.client.context().complaints.take();
         match error.rdkafka_error_code() {
             // The client reconnects, and the member reports an outage.
             Some(
@@ -187,6 +190,7 @@ impl<'a> Reader<'a> {
         let is_new = |it: &&Partition| !is_held(it) && !self.finished.contains_key(it);
         let taken = self.session.take(assigned.iter().filter(is_new).cloned().collect(), feed)?;
         if !taken.is_empty() {
+            cluster::learn_leaders(self.client, taken.iter().map(|it| &it.partition));
             let starts = taken.iter().map(|it| (&it.partition, cluster::at(it.fetch_from())));
             self.client.incremental_assign(&cluster::list(starts)?).map_err(passing)?;
             let probe_at = Instant::now() + SILENCE;

@@ -3,6 +3,9 @@
 //! Only the registry's own word that it has no such schema makes a message a reject. Anything else
 //! is an outage or a mistake in the job, and no offset moves past the message.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -160,9 +163,10 @@ impl Client {
             false => Error::transient(about(&error)),
         };
         let request = self.agent.get(format!("{}/{path}", address.base));
-        let request = address.authorization.iter().fold(request, |request, credentials| {
-            request.header("authorization", credentials)
-        });
+        let request = address
+            .authorization
+            .iter()
+            .fold(request, |request, credentials| request.header("authorization", credentials));
         let mut reply = request.call().map_err(failed)?;
         let body = reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec();
         let (status, body) = (reply.status(), body.map_err(failed)?);
@@ -216,7 +220,9 @@ fn tls(options: &RegistryOptions) -> Result<TlsConfig> {
         (Some(cert), Some(key)) => {
             // The parser's own errors may quote the file.
             let key = PrivateKey::from_pem(&read(key)?).map_err(|_| {
-                Error::usage(format!("{key} is not a private key in PEM form, without a passphrase"))
+                Error::usage(format!(
+                    "{key} is not a private key in PEM form, without a passphrase"
+                ))
             })?;
             Some(ClientCert::new_with_certs(&certificates(cert)?, key))
         }
