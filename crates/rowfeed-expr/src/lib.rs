@@ -8,6 +8,7 @@
 mod eval;
 mod functions;
 mod ops;
+mod partial;
 mod query;
 mod ruby;
 mod sql;
@@ -15,6 +16,7 @@ mod template;
 mod tree;
 
 pub use eval::Record;
+pub use partial::{Partial, Reads};
 pub use query::Query;
 pub use ruby::{Argument, Block};
 pub use template::Template;

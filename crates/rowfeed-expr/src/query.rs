@@ -109,7 +109,7 @@ impl Query {
         }
     }
 
-    fn named_outputs(&self) -> impl Iterator<Item = &Output> {
+    pub(crate) fn named_outputs(&self) -> impl Iterator<Item = &Output> {
         self.outputs.iter().chain(self.star.iter().flat_map(|star| &star.replace))
     }
 
@@ -173,7 +173,11 @@ impl Query {
 
 impl Output {
     #[inline]
-    fn emit<'a>(&'a self, scope: &Scope<'_, 'a>, fields: &mut Vec<Field<'a>>) -> Outcome<()> {
+    pub(crate) fn emit<'a>(
+        &'a self,
+        scope: &Scope<'_, 'a>,
+        fields: &mut Vec<Field<'a>>,
+    ) -> Outcome<()> {
         let name = self.name.as_str();
         if let Some(value) = scope.present(&self.expr).map_err(|flaw| flaw.in_column(name))? {
             fields.push(Field { name, value });

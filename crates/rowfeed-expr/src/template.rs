@@ -5,6 +5,7 @@ use bumpalo::collections::String as ArenaString;
 use rowfeed_model::time::Zone;
 use rowfeed_model::{Field, Flaw, Result, Value};
 
+use crate::Reads;
 use crate::eval::{Record, Scope};
 use crate::sql::{self, Source};
 use crate::tree::Expr;
@@ -54,6 +55,10 @@ impl Template {
                 expr,
             });
         }
+    }
+
+    pub fn reads(&self) -> Reads<'_> {
+        Reads::of(self.parts.iter().map(|part| &part.expr))
     }
 
     /// A name is looked up in the output `row`, then in the record. A part that gives nothing is a flaw.

@@ -5,7 +5,7 @@ use std::path::Path;
 use rowfeed_model::job::{Format, FormatOptions, RowShape};
 use rowfeed_model::{Error, Result};
 
-use crate::{Layout, csv, json, lines, ltsv, msgpack, text, transcode};
+use crate::{Layout, csv, json, lines, ltsv, message, msgpack, text, transcode, whole};
 
 /// Whether the head of an input is all that there will ever be of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,7 @@ const FOREIGN: [(&[u8], &str); 8] = [
 /// Finds the mistakes in `options`, before anything is read.
 pub fn check(options: &FormatOptions) -> Result<()> {
     transcode::named_encoding(options)?;
+    message::refuse_options(options)?;
     lines::check(options)?;
     csv::check(options)
 }
@@ -46,7 +47,7 @@ pub fn detect(
         return Err(unknown_format(format!("the input is {what}, which rowfeed does not read")));
     }
     let declared = declared_format(name, options);
-    if declared != Some(Format::Msgpack) && is_unmarked_utf16(head) {
+    if !matches!(declared, Some(Format::Msgpack | Format::Bytes)) && is_unmarked_utf16(head) {
         let order = if head.starts_with(b"\0") { "be" } else { "le" };
         return Err(Error::fatal("the input looks like UTF-16 without a byte order mark")
             .remedy(format!("pass --encoding utf-16{order}, or --format msgpack if it is that")));
@@ -57,6 +58,8 @@ pub fn detect(
         Some(Format::Msgpack) => msgpack::detect(head, options),
         Some(Format::Ltsv) => Some(ltsv::detect(options)),
         Some(Format::Regexp | Format::Lines) => Some(lines::detect(options)?),
+        Some(Format::Bytes) => Some(whole::detect(options)?),
+        Some(Format::Avro) => return Err(unknown_format("Avro is read only from Kafka messages")),
         None if lines.contains(&0) => {
             return Err(unknown_format("the input is binary, and is not msgpack records"));
         }

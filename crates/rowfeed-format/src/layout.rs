@@ -15,6 +15,7 @@ use crate::json::Json;
 use crate::lines::Lines;
 use crate::ltsv::Ltsv;
 use crate::msgpack::{self, Msgpack};
+use crate::whole::WholeInput;
 use crate::{Head, MAX_RECORD_BYTES, record, text, transcode};
 
 /// What a format supplies. The bytes always start between two records.
@@ -50,6 +51,7 @@ pub(crate) enum Kind {
     Csv(Csv),
     Ltsv(Ltsv),
     Lines(Lines),
+    Bytes(WholeInput),
     Event(Events),
 }
 
@@ -88,7 +90,7 @@ impl Layout {
             Kind::Csv(csv) => csv.respell(options),
             Kind::Ltsv(ltsv) => ltsv.respell(options),
             Kind::Lines(lines) => lines.respell(options),
-            Kind::Json(_) | Kind::Msgpack(_) | Kind::Event(_) => {}
+            Kind::Json(_) | Kind::Msgpack(_) | Kind::Bytes(_) | Kind::Event(_) => {}
         }
         Ok(layout)
     }
@@ -210,6 +212,7 @@ impl Layout {
             Kind::Csv(csv) => csv,
             Kind::Ltsv(ltsv) => ltsv,
             Kind::Lines(lines) => lines,
+            Kind::Bytes(whole) => whole,
             Kind::Event(events) => events,
         }
     }
@@ -224,13 +227,13 @@ impl Decoder for Layout {
         match self.kind {
             Kind::Msgpack(_) => msgpack::count(bytes),
             // A spool does not number its events: they go by their offsets.
-            Kind::Event(_) => 0,
+            Kind::Event(_) | Kind::Bytes(_) => 0,
             _ => text::count_line_ends(bytes),
         }
     }
 
     fn is_binary(&self) -> bool {
-        matches!(self.kind, Kind::Msgpack(_) | Kind::Event(_))
+        matches!(self.kind, Kind::Msgpack(_) | Kind::Bytes(_) | Kind::Event(_))
     }
 
     fn event<'a>(&self, record: &'a [u8]) -> Option<(&'a str, Timestamp)> {

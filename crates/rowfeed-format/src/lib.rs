@@ -1,4 +1,4 @@
-//! Bytes to records: JSON, msgpack, CSV, LTSV and lines of text.
+//! Bytes to records: JSON, msgpack, CSV, LTSV, lines of text and Avro.
 //!
 //! A reader passes its input through [`transcode`], has [`detect`] find a [`Layout`] in the head,
 //! and then cuts chunks of whole records with [`Layout::cut`]. Any thread can decode any chunk.
@@ -6,17 +6,21 @@
 //! Every format keeps two rules. Its records and flaws do not depend on where chunks are cut, and
 //! a record's bytes decode alone to that same record. Resuming and replaying rest on them.
 
+mod avro;
 mod csv;
 mod detect;
 pub mod event;
 mod json;
 mod layout;
 mod lines;
+mod logical;
 mod ltsv;
+pub mod message;
 mod msgpack;
 mod record;
 mod text;
 mod transcode;
+mod whole;
 pub mod write;
 
 pub use detect::{Head, check, detect};

@@ -25,7 +25,7 @@ pub fn transcode(
     options: &FormatOptions,
 ) -> io::Result<Transcoder> {
     let stage = match declared_format(name, options) {
-        Some(Format::Msgpack) => Stage::Passing,
+        Some(Format::Msgpack | Format::Bytes) => Stage::Passing,
         _ => Stage::Start(named_encoding(options).map_err(io::Error::other)?),
     };
     let (input, output) = (vec![0; READ_BYTES], io::Cursor::default());

@@ -66,7 +66,7 @@ fn withhold_in_urls(job: &mut Job, postgres: Spot, withheld: &mut Withheld) {
     for url in urls(job) {
         *url = withheld.drop_defaults(url, |default| pattern.is_match(default));
         let spot = if url.starts_with("postgres") { postgres } else { Spot::Url };
-        let replace = |found: &Captures| match (found.name("lead"), found.name("key")) {
+        let mut replace = |found: &Captures| match (found.name("lead"), found.name("key")) {
             (Some(lead), _) => match withheld.stand_in(&found["user"], spot) {
                 Some(stand_in) => format!("{}:{stand_in}@", lead.as_str()),
                 None => format!("{}@", lead.as_str()),
@@ -76,8 +76,22 @@ fn withhold_in_urls(job: &mut Job, postgres: Spot, withheld: &mut Withheld) {
                 format!("{}{stand_in}", key.map_or("", |key| key.as_str()))
             }
         };
-        *url = pattern.replace_all(url, replace).into_owned();
+        let safe = addresses(url).map(|it| pattern.replace_all(it, &mut replace));
+        *url = Vec::from_iter(safe).join(",");
     }
+}
+
+/// A schema registry may have several addresses, each with a password of its own.
+fn addresses(list: &str) -> impl Iterator<Item = &str> {
+    let is_address = |text: &str| text.starts_with("http://") || text.starts_with("https://");
+    let mut rest = Some(list);
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let mut commas = text.match_indices(',').map(|(at, _)| at);
+        let end = commas.find(|at| is_address(list) && is_address(text[at + 1..].trim_start()));
+        rest = end.map(|at| text[at + 1..].trim_start());
+        Some(&text[..end.unwrap_or(text.len())])
+    })
 }
 
 /// Where a password stands, which decides how its variable must spell it.

@@ -18,17 +18,7 @@ pub fn write_string(text: &str, out: &mut Vec<u8>) {
 }
 
 pub fn write_object(fields: &[Field], out: &mut Vec<u8>) -> Result<(), Flaw> {
-    out.push(b'{');
-    for (index, Field { name, value }) in fields.iter().enumerate() {
-        if index > 0 {
-            out.push(b',');
-        }
-        write_string(name, out);
-        out.push(b':');
-        write(*value, out).map_err(|flaw| flaw.in_column(name))?;
-    }
-    out.push(b'}');
-    Ok(())
+    emit_object(fields, &mut |text| out.extend_from_slice(text.as_bytes()))
 }
 
 /// Any value as JSON text in the arena.
@@ -38,7 +28,29 @@ pub fn to_text<'a>(value: Value, arena: &'a Bump) -> Result<&'a str, Flaw> {
     Ok(json.into_bump_str())
 }
 
-fn emit(value: Value, put: &mut impl FnMut(&str)) -> Result<(), Flaw> {
+/// The fields as a JSON object in the arena.
+pub fn object<'a>(fields: &[Field], arena: &'a Bump) -> Result<Value<'a>, Flaw> {
+    let mut json = bumpalo::collections::String::new_in(arena);
+    emit_object(fields, &mut |text| json.push_str(text))?;
+    Ok(Value::Json(json.into_bump_str()))
+}
+
+fn emit_object(fields: &[Field], put: &mut impl FnMut(&str)) -> Result<(), Flaw> {
+    put("{");
+    for (index, Field { name, value }) in fields.iter().enumerate() {
+        if index > 0 {
+            put(",");
+        }
+        emit_string(name, put);
+        put(":");
+        emit(*value, put).map_err(|flaw| flaw.in_column(name))?;
+    }
+    put("}");
+    Ok(())
+}
+
+/// Hands any value to `put` as JSON, piece by piece.
+pub fn emit(value: Value, put: &mut impl FnMut(&str)) -> Result<(), Flaw> {
     let not_finite = || refuse(value, "has no form in JSON; load it into a float or text column");
     match value {
         Value::Null => put("null"),

@@ -249,6 +249,9 @@ pub trait Delivery<'a>: Metadata<'a> {
 
     fn action(&self) -> Action;
 
+    /// The fields that an update leaves as they are, and whose values it does not give.
+    fn withheld(&self) -> &'a [&'a str];
+
     /// Its key, or `None` if it has none.
     fn key(&self) -> Result<Option<Key<'a>>, Flaw>;
 }

@@ -7,7 +7,7 @@ mod address;
 mod budget;
 mod connection;
 mod server;
-mod tls;
+pub(crate) mod tls;
 
 use std::io;
 use std::net::UdpSocket;

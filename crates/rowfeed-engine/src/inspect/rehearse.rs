@@ -87,7 +87,9 @@ impl Pipeline {
             }
         }
         let rehearsals = stages.into_iter().enumerate();
-        rehearsals.map(|(output, stage)| stage.finish(self, sinks, output, &pieces, max_rows)).collect()
+        rehearsals
+            .map(|(output, stage)| stage.finish(self, sinks, output, &pieces, max_rows))
+            .collect()
     }
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rowfeed_format::Layout;
-use rowfeed_model::job::{Job, Mode};
-use rowfeed_model::source::{Chunk, Origin, Position, Report, Stretch};
+use rowfeed_format::message::{self, Registry};
+use rowfeed_model::job::{FormatOptions, Job, Mode};
+use rowfeed_model::source::{Chunk, Decoder, Origin, Position, Report, Stretch};
 use rowfeed_model::target::Access;
 use rowfeed_model::time::Timestamp;
 use rowfeed_model::{Error, Flaw, Result, Stop};
@@ -16,11 +17,15 @@ use crate::store::Sinks;
 use crate::store::ledger::Context;
 use crate::{Counts, Event, Observer, OpenTarget, OutputSummary, Pipeline, Reject};
 
+/// Gives the schema registry that an amended job names, if it names one.
+type OpenRegistry = fn(&FormatOptions) -> Result<Option<Box<dyn Registry>>>;
+
 /// How a replay differs from the load that rejected the records.
 pub struct Amendments<'a> {
     /// The target's URL, which no reject stores.
     pub url: &'a str,
     pub open: OpenTarget<'a>,
+    pub registry: OpenRegistry,
     /// Changes the job that a reject was stored with.
     pub amend: &'a dyn Fn(&mut Job),
     /// An upsert may replace a row whose age it cannot tell.
@@ -54,11 +59,15 @@ impl Kept {
                     stop.sleep(std::time::Duration::ZERO)?;
                     let mut pipeline = Pipeline::compile(alike[0].0.clone(), amendments.open)?;
                     for outlet in &mut pipeline.outlets {
-                        outlet.overwrites = amendments.overwrite || outlet.spec.newer_by.is_some();
+                        outlet.overwrites = amendments.overwrite;
                     }
-                    let rejects: Vec<_> =
-                        alike.iter().map(|(_, context, reject)| (context, reject)).collect();
-                    replay(&pipeline, held, &rejects, summary, observer, stop)?;
+                    let mut registry = (amendments.registry)(&pipeline.job.format)?;
+                    let pieces = alike.iter().map(|(_, context, reject)| {
+                        piece(&pipeline, context, reject, registry.as_deref_mut())
+                    });
+                    let pieces = pieces.collect::<Result<_>>()?;
+                    let rejects: Vec<_> = alike.iter().map(|(.., reject)| reject).collect();
+                    replay(&pipeline, held, (pieces, &rejects), summary, observer, stop)?;
                 }
             }
         }
@@ -74,6 +83,7 @@ impl Amendments<'_> {
             outputs: vec![context.output.clone()],
             ..Job::default()
         };
+        job.format.envelope = message::envelope(&context.decoder);
         (self.amend)(&mut job);
         for output in &mut job.outputs {
             output.to = Some(self.url.to_owned());
@@ -88,13 +98,11 @@ impl Amendments<'_> {
 fn replay(
     pipeline: &Pipeline,
     Held { ledger, account, .. }: &Held,
-    rejects: &[(&Context, &Reject)],
+    (mut pieces, rejects): (Vec<Piece>, &[&Reject]),
     summary: &mut OutputSummary,
     observer: Observer<'_>,
     stop: &Stop,
 ) -> Result<()> {
-    let pieces = rejects.iter().map(|(context, reject)| piece(pipeline, context, reject));
-    let mut pieces = pieces.collect::<Result<Vec<_>>>()?;
     let mut sinks = Sinks::connect(pipeline, Access::Existing, stop)?;
     let mut notes = Vec::new();
     while sinks.refresh(&mut pieces)? {
@@ -103,8 +111,7 @@ fn replay(
     let (db, loader) = sinks.tables_of(0)?;
 
     let (mut counts, mut settled, mut failed) = (Counts::default(), Vec::new(), Vec::new());
-    for (written, (_, reject)) in loader.write(db, &pieces, |_, _| false)?.into_iter().zip(rejects)
-    {
+    for (written, reject) in loader.write(db, &pieces, |_, _| false)?.into_iter().zip(rejects) {
         let flaw = match written.refused.into_iter().next() {
             Some(refusal) if written.counts.read() == 1 => refusal.flaw,
             None if written.counts.read() > 0 => {
@@ -147,11 +154,24 @@ fn replay(
 }
 
 /// The reject as a chunk of its own, at its old place and time.
-fn piece(pipeline: &Pipeline, context: &Context, reject: &Reject) -> Result<Piece> {
-    let decoder = Arc::new(Layout::restore(&context.decoder, &pipeline.job.format)?);
-    let bytes = decoder.reread(&reject.record, &pipeline.job.format)?;
+fn piece(
+    pipeline: &Pipeline,
+    context: &Context,
+    reject: &Reject,
+    registry: Option<&mut (dyn Registry + 'static)>,
+) -> Result<Piece> {
+    let (saved, format) = (&context.decoder, &pipeline.job.format);
+    let (stretch, (bytes, decoder)) =
+        match message::restore(saved, (reject.offset, &reject.record), format, registry)? {
+            Some(restored) => (Stretch::Numbered, restored),
+            None => {
+                let layout = Layout::restore(saved, format)?;
+                let bytes = layout.reread(&reject.record, format)?;
+                (Stretch::Bytes, (bytes, Arc::new(layout) as Arc<dyn Decoder>))
+            }
+        };
     let chunk = Chunk {
-        stretch: Stretch::Bytes,
+        stretch,
         origin: Arc::new(Origin {
             lane: reject.lane.clone(),
             name: reject.source.clone(),

@@ -14,6 +14,8 @@ pub struct Needs {
     places: HashMap<String, usize>,
     /// By the column's place: the type that it needs, and why its own will not do.
     pub widened: BTreeMap<usize, (Type, Flaw)>,
+    /// The fields that identify a row of a new table, if records say so rather than the job.
+    pub key: Vec<String>,
 }
 
 #[derive(Clone, Default)]
@@ -54,6 +56,9 @@ impl Needs {
     }
 
     pub fn merge(&mut self, other: &Self) {
+        if self.key.is_empty() {
+            self.key.clone_from(&other.key);
+        }
         for new in &other.added {
             let column = self.add(&new.field);
             new.ty.iter().for_each(|ty| column.allow(ty));

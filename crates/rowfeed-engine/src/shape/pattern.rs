@@ -3,7 +3,7 @@
 //! Only the job's own text spells a schema. Whatever else a record puts into a name stays in the name.
 
 use bumpalo::Bump;
-use rowfeed_expr::{Argument, Block, Record, Template};
+use rowfeed_expr::{Argument, Block, Reads, Record, Template};
 use rowfeed_model::time::Zone;
 use rowfeed_model::{Error, Field, Flaw, Result, Value, convert, job};
 
@@ -60,6 +60,15 @@ impl TablePattern {
 
     pub fn block(&self) -> Option<&Block> {
         if let Namer::Block { block, .. } = &self.namer { Some(block) } else { None }
+    }
+
+    /// What a name is made from, which cannot be told of a block.
+    pub fn reads(&self) -> Option<Reads<'_>> {
+        match &self.namer {
+            Namer::Fixed => Some(Reads::default()),
+            Namer::Template(template) => Some(template.reads()),
+            Namer::Block { .. } => None,
+        }
     }
 
     /// The name of a row's table. `None` if the row is to be left out.

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use bumpalo::Bump;
 use rowfeed_expr::Record;
-use rowfeed_model::source::{Chunk, MetaKey, Metadata};
+use rowfeed_model::job::Output;
+use rowfeed_model::source::{Action, Chunk, Delivery, MetaKey, Metadata};
 use rowfeed_model::time::Timestamp;
 use rowfeed_model::{Error, Flaw, Result, Value};
 
 use super::encoder::{Encoded, Encoder, Manner, Refusal};
 use super::plan::Route;
+use crate::store::ledger::Context;
 use crate::{Pipeline, Reject};
 
 /// Finds the route for an output and a table's name that no row has given before.
@@ -41,6 +43,12 @@ impl Piece {
         OVERHEAD + self.chunk.bytes.len() + self.encoded.iter().map(Encoded::weight).sum::<usize>()
     }
 
+    /// How many of its records are new to some output.
+    pub fn records(&self) -> u64 {
+        let read = |it: &Encoded| (it.accepted.len() + it.refused.len()) as u64 + it.filtered;
+        self.encoded.iter().map(read).max().unwrap_or(0)
+    }
+
     /// How many tables its rows go to.
     pub fn tables(&self) -> usize {
         self.encoded.iter().map(|encoded| encoded.visits.len()).sum()
@@ -54,19 +62,45 @@ impl Piece {
     pub fn rejects(
         &self,
         refused: Vec<Refusal>,
-        context: &Arc<str>,
-    ) -> impl Iterator<Item = Reject> {
+        pipeline: &Pipeline,
+        (output, schema): (usize, Option<&str>),
+    ) -> Result<Vec<Reject>> {
+        if refused.is_empty() {
+            return Ok(Vec::new());
+        }
         let (chunk, lines) = (&self.chunk, Lines::of(&self.chunk));
-        refused.into_iter().map(move |Refusal { span, flaw }| Reject {
-            id: 0,
-            lane: chunk.origin.lane.clone(),
-            source: chunk.origin.name.clone(),
-            line: lines.at(span.start),
-            offset: chunk.offset_of(span.start),
-            record: chunk.bytes.get(span).unwrap_or_default().to_vec(),
-            flaw,
-            context: Arc::clone(context),
-        })
+        let spec = pipeline.outlets[output].spec.clone();
+        let mut context = Context {
+            decoder: serde_json::Value::Null,
+            time: (self.time.seconds, self.time.nanos),
+            fields: pipeline.job.fields.clone(),
+            zone: pipeline.job.zone.clone(),
+            output: Output { to: None, schema: schema.map(str::to_owned), ..spec },
+        };
+        let mut context_with = |decoder| {
+            context.decoder = decoder;
+            context.to_json().map_err(|it| Error::fatal(format!("cannot keep a reject: {it}")))
+        };
+        let shared = context_with(chunk.origin.decoder.saved())?;
+        let spans: Vec<_> = refused.iter().map(|refusal| refusal.span.clone()).collect();
+        let mut messages = chunk.origin.decoder.messages_around(&chunk.bytes, &spans).into_iter();
+        let rejects = refused.into_iter().map(|Refusal { span, flaw }| {
+            let (offset, context) = match messages.next() {
+                Some((offset, saved)) => (offset, context_with(saved)?),
+                None => (chunk.offset_of(span.start), Arc::clone(&shared)),
+            };
+            Ok(Reject {
+                id: 0,
+                lane: chunk.origin.lane.clone(),
+                source: chunk.origin.name.clone(),
+                line: lines.at(span.start),
+                offset,
+                record: chunk.bytes.get(span).unwrap_or_default().to_vec(),
+                flaw,
+                context,
+            })
+        });
+        rejects.collect()
     }
 
     /// Encodes the records by the routes as they now stand.
@@ -84,14 +118,15 @@ impl Piece {
         let lines = Lines::of(chunk);
         let mut declared = Vec::new();
         let mut failure = None;
-        chunk.origin.decoder.decode(&chunk.bytes, &arena, &mut |span, fields| {
+        chunk.origin.decoder.deliver(&chunk.bytes, &arena, &mut |span, fields, delivery| {
+            let removal = delivery.filter(|it| it.action() != Action::Write);
             let fields = match (fields, &pipeline.fields) {
-                (Ok(fields), Some(list)) => {
+                (Ok(fields), Some(list)) if removal.is_none() => {
                     list.apply(fields, &arena, &mut declared).map(|()| &declared[..])
                 }
                 (fields, _) => fields,
             };
-            let meta = Meta { chunk, lines: &lines, span: span.clone(), time: self.time };
+            let meta = Meta { chunk, lines: &lines, span: span.clone(), time: self.time, delivery };
             for (output, encoder) in encoders.iter_mut().enumerate() {
                 if meta.offset() < self.have[output] {
                     continue;
@@ -104,8 +139,13 @@ impl Piece {
                     })
                 };
                 match &fields {
+                    Ok(fields) if let Some(delivery) = removal => {
+                        let old = (Record { fields, meta: &meta }, pipeline.fields.as_ref());
+                        encoder.removal(span.clone(), delivery, old, &mut route);
+                    }
                     Ok(fields) => {
-                        encoder.record(span.clone(), Record { fields, meta: &meta }, &mut route)
+                        let record = Record { fields, meta: &meta };
+                        encoder.record(span.clone(), record, delivery, &mut route);
                     }
                     Err(flaw) => encoder.refuse(span.clone(), flaw.clone()),
                 }
@@ -145,11 +185,12 @@ struct Meta<'m, 'a> {
     lines: &'m Lines<'a>,
     span: Range<usize>,
     time: Timestamp,
+    delivery: Option<&'m dyn Delivery<'a>>,
 }
 
 impl Meta<'_, '_> {
     fn offset(&self) -> u64 {
-        self.chunk.offset_of(self.span.start)
+        self.delivery.map_or_else(|| self.chunk.offset_of(self.span.start), Delivery::offset)
     }
 }
 
@@ -157,12 +198,16 @@ impl<'a> Metadata<'a> for Meta<'_, 'a> {
     fn get(&self, key: MetaKey) -> Value<'a> {
         let event = || self.chunk.origin.decoder.event(self.chunk.bytes.get(self.span.clone())?);
         match key {
+            _ if let Some(delivery) = self.delivery => match delivery.get(key) {
+                Value::Null if key == MetaKey::Time => Value::Instant(self.time),
+                value => value,
+            },
             MetaKey::File => Value::Text(&self.chunk.origin.name),
             MetaKey::Line => Value::Int(self.lines.at(self.span.start) as i64),
             MetaKey::Offset => Value::Int(self.offset() as i64),
             MetaKey::Time => Value::Instant(event().map_or(self.time, |(_, time)| time)),
             MetaKey::Tag => event().map_or(Value::Null, |(tag, _)| Value::Text(tag)),
-            MetaKey::Topic | MetaKey::Partition => Value::Null,
+            _ => Value::Null,
         }
     }
 }

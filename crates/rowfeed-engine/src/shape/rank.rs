@@ -1,11 +1,13 @@
-//! What the engine can tell of a keyed row's order without asking the database.
+//! What the engine can tell of a keyed row's purpose and order without asking the database.
 
+use rowfeed_model::source::Action;
 use rowfeed_model::{Flaw, Value};
 
 use super::Plan;
 
 #[derive(Clone, Copy, Default)]
 pub struct Rank {
+    pub action: Action,
     /// The key, if it is one integer.
     pub key: Option<i64>,
     /// A number that sorts as the row's version does, if there is such a number.

@@ -1,7 +1,7 @@
 //! What an output does to a record before it meets a table: its queries, then its listed columns.
 
 use bumpalo::Bump;
-use rowfeed_expr::{Query, Record};
+use rowfeed_expr::{Partial, Query, Record};
 use rowfeed_model::convert::Conversion;
 use rowfeed_model::source::{MetaKey, Metadata};
 use rowfeed_model::time::Zone;
@@ -54,6 +54,15 @@ impl Transform {
 
     pub fn queries(&self) -> impl DoubleEndedIterator<Item = &Query> {
         self.stages.iter().map(|stage| &stage.query)
+    }
+
+    /// Its queries, for records that are known only in part.
+    pub fn partial(&self) -> Vec<Partial<'_>> {
+        self.queries().map(Partial::new).collect()
+    }
+
+    pub fn columns(&self) -> Option<&Declared> {
+        self.columns.as_ref()
     }
 
     pub fn scratch<'a>(&self) -> Scratch<'a> {

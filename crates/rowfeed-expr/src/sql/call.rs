@@ -24,7 +24,7 @@ const AGGREGATES: &[&str] = &[
     "array_agg", "string_agg", "json_agg", "jsonb_agg", "json_object_agg", "jsonb_object_agg",
 ];
 
-const META_KEYS: [(&str, MetaKey); 7] = [
+const META_KEYS: [(&str, MetaKey); 10] = [
     ("file", MetaKey::File),
     ("line", MetaKey::Line),
     ("offset", MetaKey::Offset),
@@ -32,6 +32,9 @@ const META_KEYS: [(&str, MetaKey); 7] = [
     ("tag", MetaKey::Tag),
     ("topic", MetaKey::Topic),
     ("partition", MetaKey::Partition),
+    ("key", MetaKey::Key),
+    ("value", MetaKey::Value),
+    ("headers", MetaKey::Headers),
 ];
 
 impl Lowering<'_> {

@@ -160,6 +160,7 @@ impl Expr {
             Self::Constant(constant) => constant.ty().cloned(),
             Self::Field(_)
             | Self::Element(_)
+            | Self::Meta(MetaKey::Key)
             | Self::Arithmetic(..)
             | Self::Block(_)
             | Self::Parameter(_)
@@ -171,6 +172,8 @@ impl Expr {
             Self::Record => Some(Type::Json),
             Self::Meta(MetaKey::File | MetaKey::Tag | MetaKey::Topic) => Some(Type::TEXT),
             Self::Meta(MetaKey::Line | MetaKey::Offset | MetaKey::Partition) => Some(Type::Int64),
+            Self::Meta(MetaKey::Value) => Some(Type::Bytes),
+            Self::Meta(MetaKey::Headers) => Some(Type::Json),
             Self::Meta(MetaKey::Time) => Some(Type::INSTANT),
             Self::Access(access) => match access.yields {
                 Yields::Value => None,

@@ -145,6 +145,38 @@ pub fn detect(
     Ok(Some(Layout { notes, ..Layout::new(Kind::Csv(csv), &head[..body_start], found) }))
 }
 
+/// The layout of rows that come a few at a time, where nothing can be told from a sample.
+pub fn headless(options: &FormatOptions) -> Result<Layout> {
+    check(options)?;
+    if options.header == Some(true) || options.skip_lines.is_some_and(|count| count > 0) {
+        return Err(Error::usage("a message has no header row, nor lines to skip")
+            .remedy("name its columns with --names"));
+    }
+    let usual = if options.format == Some(Format::Tsv) { "\t" } else { "," };
+    let dialect = dialect(options, options.delimiter.as_deref().unwrap_or(usual))?;
+    let width = options.width.or(Some(options.names.len()).filter(|count| *count > 0));
+    let mut names = Vec::from_iter(options.names.iter().map(String::as_str));
+    names.resize(width.unwrap_or(MAX_FIELDS), "");
+    let spelling = Spelling { decimal: Some(DecimalMark::Point), date_order: None };
+    let column = |column| Column { spelling, margin: false, ..column };
+    let mut csv = Csv {
+        required: width.filter(|_| !options.allow_short_rows).unwrap_or(0),
+        allow_long_rows: options.allow_long_rows,
+        header: None,
+        columns: header::columns(&names).into_iter().map(column).collect(),
+        cells: CellStyle {
+            null: options.null.clone(),
+            trim: options.trim,
+            as_text: options.as_text,
+            verbatim: true,
+            ..CellStyle::default()
+        },
+        dialect,
+    };
+    csv.respell(options);
+    Ok(Layout::new(Kind::Csv(csv), &[], options.clone()))
+}
+
 /// Whether the header and a row like it have yet to come, or a quote among them has yet to close.
 fn is_too_early(sample: &Sample, has_header: bool) -> bool {
     let (lines, width) = (&sample.lines, sample.width());

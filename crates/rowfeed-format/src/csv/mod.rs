@@ -12,7 +12,7 @@ use rowfeed_model::source::EachRecord;
 use rowfeed_model::{Field, Flaw, Spelling, Value};
 use serde::{Deserialize, Serialize};
 
-pub use self::detect::{check, detect};
+pub use self::detect::{check, detect, headless};
 use self::split::{Cell, Damage, Dialect, Quoting, Row};
 use crate::layout::Syntax;
 use crate::text::{BOM, Utf8, line_tail, past_line_end};
@@ -41,6 +41,9 @@ struct CellStyle {
     backslashes: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     as_text: bool,
+    /// A program wrote it and meant all of it: bare delimiters are a row, and NULL is never quoted.
+    #[serde(skip)]
+    verbatim: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,7 +111,7 @@ impl Csv {
             at = past_line_end(bytes, row.span.end);
             let text = &bytes[row.span.clone()];
             let is_blank = row.damage.is_none()
-                && cells.len() <= MAX_FIELDS
+                && cells.len() <= if self.cells.verbatim { 1 } else { MAX_FIELDS }
                 && cells.iter().all(|cell| cell.is_blank(text));
             let is_header =
                 |header: &String| text.strip_prefix(BOM).unwrap_or(text) == header.as_bytes();
@@ -163,7 +166,8 @@ impl Csv {
             // Where all is text and nothing is quoted, empty text has no other spelling.
             let is_void =
                 text.is_empty() && is_bare && !(style.as_text && self.dialect.quote.is_none());
-            let is_null = style.null.as_ref().map_or(is_void, |null| null == text);
+            let is_marked = |null: &String| null == text && (is_bare || !style.verbatim);
+            let is_null = style.null.as_ref().map_or(is_void, is_marked);
             if style.backslashes && !is_null && text.contains('\\') {
                 text = unescape(text, arena, |first, second| {
                     (first == '\\').then(|| backslashed(second))?
@@ -195,7 +199,7 @@ impl Syntax for Csv {
 
     fn decode<'a>(&'a self, bytes: &'a [u8], arena: &'a Bump, each: &mut EachRecord<'_, 'a>) {
         let chunk = Utf8::check(bytes);
-        let mut fields = Vec::with_capacity(self.columns.len());
+        let mut fields = Vec::new();
         self.records(bytes, |row, cells| {
             fields.clear();
             let filled = chunk.record(row.span.clone()).and_then(|text| {

@@ -21,8 +21,8 @@ const WHITESPACE: &[u8] = b" \t\r\n";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Json {
-    rows: RowShape,
-    in_array: bool,
+    pub rows: RowShape,
+    pub in_array: bool,
 }
 
 /// Whether `head` starts like JSON records, rather than like text in brackets.
@@ -137,8 +137,19 @@ impl Syntax for Json {
     }
 
     fn decode<'a>(&'a self, bytes: &'a [u8], arena: &'a Bump, each: &mut EachRecord<'_, 'a>) {
+        self.decode_with(&mut Parser::new(self.rows, arena), bytes, each);
+    }
+}
+
+impl Json {
+    /// Decodes with a parser that outlasts `bytes`.
+    pub fn decode_with<'a>(
+        &self,
+        parser: &mut Parser<'a>,
+        bytes: &'a [u8],
+        each: &mut EachRecord<'_, 'a>,
+    ) {
         let chunk = Utf8::check(bytes);
-        let mut parser = Parser::new(self.rows, arena);
         let mut at = 0;
         while at < bytes.len() {
             let (start, closed) = self.skip_gap(bytes, at);

@@ -7,6 +7,7 @@ use rowfeed_model::{Field, Flaw, Value, excerpt, json};
 
 use super::frame::is_cut_short;
 use crate::record;
+use crate::text::Utf8;
 
 enum Failure {
     Syntax(JiterError),
@@ -130,6 +131,17 @@ impl<'a> Parser<'a> {
         }
         Ok(())
     }
+}
+
+/// Finds the first flaw in what should be whole values, one after another.
+pub fn check_sequence(bytes: &[u8]) -> Result<(), Flaw> {
+    let text = Utf8::check(bytes).record(0..bytes.len())?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text).trim_ascii();
+    let mut parser = Jiter::new(text.as_bytes()).with_allow_inf_nan();
+    while parser.current_index() < text.len() {
+        parser.next_skip().map_err(|error| syntax_flaw(&error, text))?;
+    }
+    Ok(())
 }
 
 fn describe(peek: Peek) -> &'static str {

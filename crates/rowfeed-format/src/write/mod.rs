@@ -27,7 +27,7 @@ pub fn named_by(path: &str) -> Option<WriteAs> {
         Format::Csv => WriteAs::Csv,
         Format::Tsv => WriteAs::Tsv,
         Format::Ltsv => WriteAs::Ltsv,
-        Format::Regexp | Format::Lines => return None,
+        Format::Regexp | Format::Lines | Format::Bytes | Format::Avro => return None,
     })
 }
 

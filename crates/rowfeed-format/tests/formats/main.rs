@@ -1,6 +1,7 @@
 //! Reads inputs as a source does, and holds every one of them to the crate's two rules.
 #![cfg(test)]
 
+mod avro;
 mod csv;
 mod damage;
 mod detect;
@@ -8,6 +9,7 @@ mod event;
 mod json;
 mod lines;
 mod ltsv;
+mod message;
 mod msgpack;
 mod transcode;
 

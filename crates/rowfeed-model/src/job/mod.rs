@@ -86,7 +86,8 @@ impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let from = self.from.iter().map(|from| without_secret(from).to_owned()).collect();
         let plain = Self { from, listen: Default::default(), outputs: Vec::new(), ..self.clone() };
-        let format = FormatOptions { registry: self.format.registry.without_secret(), ..plain.format };
+        let format =
+            FormatOptions { registry: self.format.registry.without_secret(), ..plain.format };
         let plain = Self { format, ..plain };
         let plain = serde_json::to_string(&plain).map_err(|_| fmt::Error)?;
         write!(f, "Job {plain} with {:?} and {:?}", self.listen, self.outputs)

@@ -44,7 +44,11 @@ pub struct Context {
 
 impl std::fmt::Display for Reject {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{} (byte {}): {}", self.source, self.line, self.offset, self.flaw)
+        let Self { source, line, offset, flaw, .. } = self;
+        match self.message() {
+            Some(_) => write!(f, "{source} at offset {offset}: {flaw}"),
+            None => write!(f, "{source}:{line} (byte {offset}): {flaw}"),
+        }
     }
 }
 
@@ -74,7 +78,15 @@ impl Reject {
             Ok(text) => object["record"] = text.into(),
             Err(_) => object["record_hex"] = hex::encode(&self.record).into(),
         }
+        if let Some(message) = self.message() {
+            object["message"] = message;
+        }
         object
+    }
+
+    /// What else there was in the message that the record came in, if it came in one.
+    fn message(&self) -> Option<serde_json::Value> {
+        rowfeed_format::message::describe(&self.context().ok()?.decoder)
     }
 
     pub(crate) fn context(&self) -> Result<Context> {

@@ -1,16 +1,18 @@
 //! Dedupe and upsert: ask which keys are there, update those, and append the rest.
 //!
-//! New rows thus take the bulk path, burn no serial values, and need no unique index.
+//! New rows thus take the bulk path, burn no serial values, and need no unique index. Deletes go
+//! first, which frees whatever unique values their rows held.
 
 use bumpalo::Bump;
 use foldhash::HashSet;
 use rowfeed_model::job::Mode;
+use rowfeed_model::source::Action;
 use rowfeed_model::target::{Reply, STAGE, Stage};
 use rowfeed_model::{Error, ErrorKind, Result};
 
 use super::append::append;
 use super::by_key::{ByKey, Sql};
-use super::collapse::collapse;
+use super::collapse::{Round, collapse};
 use super::rows::{Arranger, Row};
 use crate::pipeline::Outlet;
 use crate::shape::Plan;
@@ -32,21 +34,24 @@ pub fn write(
     mut rows: &[Row<'_>],
     skipped: &mut Vec<usize>,
 ) -> Result<()> {
-    while !rows.is_empty() {
+    while let [first, later @ ..] = rows {
+        if first.action() == Action::Truncate {
+            require_consent(outlet, [first])?;
+            db.execute(&format!("DELETE FROM {}", db.dialect.table(&plan.table.name)))?;
+            rows = later;
+            continue;
+        }
         let arena = Bump::new();
         let round = collapse(outlet.spec.mode, plan, rows, &arena);
-        let stored = probe(db, outlet.spec.mode, plan, &round.changes)?;
+        let stored = settle_deletes(db, outlet, plan, &round, &arena)?;
         let having = |wanted: Stored| -> Vec<Row<'_>> {
             let changes = round.changes.iter().zip(&stored);
-            changes.filter(|(_, stored)| **stored == wanted).map(|(row, _)| *row).collect()
+            let writes =
+                changes.filter(|(row, it)| **it == wanted && row.action() == Action::Write);
+            writes.map(|(row, _)| *row).collect()
         };
         let replacing = having(Stored::Replaceable);
-        if let Some(row) = replacing.first().filter(|_| !outlet.overwrites) {
-            let kind = ErrorKind::Row { index: Some(row.record), column: None };
-            let reason =
-                "the row with this key may be newer; replay with --overwrite to replace it";
-            return Err(Error::new(kind, reason));
-        }
+        require_consent(outlet, &replacing)?;
         // A row may also have gone since the probe. Trying again finds that out.
         if !ByKey::of(plan).update(db, &replacing)? && !plan.table.intercepts {
             let reason =
@@ -64,7 +69,55 @@ pub fn write(
     Ok(())
 }
 
+/// Applies a round's deletes, and then tells what is stored under each of its changes.
+fn settle_deletes<'a>(
+    db: &mut Database,
+    outlet: &Outlet,
+    plan: &Plan,
+    Round { changes, cleared, .. }: &Round<'a>,
+    arena: &'a Bump,
+) -> Result<Vec<Stored>> {
+    let delete = |db: &mut Database, rows: &[Row<'a>]| {
+        let keys = Arranger::new(&plan.table, arena).arrange(rows, &plan.key);
+        require_consent(outlet, rows).and_then(|()| ByKey::of(plan).delete(db, &keys))
+    };
+    // Most deletes need not know what is there.
+    let is_blind =
+        |row: &Row<'_>| row.action() == Action::Delete && outlet.overwrites && !row.has_version();
+    let (mut blind, asking): (Vec<Row<'a>>, Vec<_>) = changes.iter().copied().partition(is_blind);
+    blind.extend(cleared);
+    delete(db, &blind)?;
+
+    let answers = probe(db, outlet.spec.mode, plan, &asking)?;
+    let outdated = asking.iter().zip(&answers).filter_map(|(row, stored)| {
+        (row.action() == Action::Delete && *stored == Stored::Replaceable).then_some(*row)
+    });
+    delete(db, &outdated.collect::<Vec<_>>())?;
+    let mut answers = answers.into_iter();
+    let answer = |row| if is_blind(row) { None } else { answers.next() }.unwrap_or(Stored::Nothing);
+    Ok(changes.iter().map(answer).collect())
+}
+
+/// A replayed record may be older than the row that it would change, unless its version tells.
+fn require_consent<'r, 'a: 'r>(
+    outlet: &Outlet,
+    rows: impl IntoIterator<Item = &'r Row<'a>>,
+) -> Result<()> {
+    if outlet.overwrites {
+        return Ok(());
+    }
+    let Some(row) = rows.into_iter().find(|row| !row.has_version()) else { return Ok(()) };
+    let verb = if row.action() == Action::Write { "replace" } else { "delete" };
+    Err(Error::new(
+        ErrorKind::Row { index: Some(row.record), column: None },
+        format!("the row with this key may be newer; replay with --overwrite to {verb} it"),
+    ))
+}
+
 fn probe(db: &mut Database, mode: Mode, plan: &Plan, changes: &[Row<'_>]) -> Result<Vec<Stored>> {
+    if changes.is_empty() {
+        return Ok(Vec::new());
+    }
     if let Some(present) = probe_range(db, plan, changes)? {
         let found = if mode == Mode::Dedupe { Stored::Final } else { Stored::Replaceable };
         return Ok(present
@@ -90,7 +143,9 @@ fn probe(db: &mut Database, mode: Mode, plan: &Plan, changes: &[Row<'_>]) -> Res
     let mut stored = vec![Stored::Nothing; changes.len()];
     for found in db.connection.query_staged(stage, &sql)?.rows {
         let number = found.first().and_then(|n| n.as_ref()?.parse::<usize>().ok()?.checked_sub(1));
-        let is_final = mode == Mode::Dedupe || matches!(found.get(1), Some(Some(_)));
+        let has_version = number.and_then(|at| changes.get(at)).is_some_and(Row::has_version);
+        let is_final =
+            mode == Mode::Dedupe || (has_version && matches!(found.get(1), Some(Some(_))));
         // Without a unique index a key may have several rows, and one that is older suffices.
         if let Some(stored) = number.and_then(|at| stored.get_mut(at))
             && *stored != Stored::Replaceable

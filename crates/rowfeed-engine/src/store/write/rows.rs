@@ -1,6 +1,7 @@
 //! Encoded rows of differing shapes, brought into one.
 
 use bumpalo::Bump;
+use rowfeed_model::source::Action;
 use rowfeed_model::target::Table;
 use rowfeed_model::target::row::{self, Cell};
 use rowfeed_model::{Error, ErrorKind};
@@ -22,6 +23,15 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
+    pub fn action(&self) -> Action {
+        self.rank.map_or(Action::Write, |rank| rank.action)
+    }
+
+    /// Whether it is to be weighed against the stored row.
+    pub fn has_version(&self) -> bool {
+        self.plan.newer_by.is_some_and(|at| self.columns.contains(&at))
+    }
+
     pub fn has_columns(&self, columns: &[usize]) -> bool {
         std::ptr::eq(self.columns, columns) || self.columns == columns
     }

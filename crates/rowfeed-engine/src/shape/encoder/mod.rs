@@ -3,18 +3,23 @@
 //! A row's cells are in the order of its record's fields. Records mostly repeat their field names,
 //! so matching names to columns costs one comparison per field.
 
+mod changes;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use bumpalo::Bump;
 use foldhash::HashMap;
-use rowfeed_expr::Record;
+use rowfeed_expr::{Partial, Record};
+use rowfeed_model::source::Delivery;
 use rowfeed_model::target::{TableName, row};
 use rowfeed_model::{Field, Flaw, Type, Value, json};
 
 use super::needs::Needs;
 use super::plan::{Place, Plan, Route};
 use super::rank::Rank;
+use super::removal::Removals;
+use super::select;
 use super::transform::Scratch;
 use crate::pipeline::{Destination, Outlet};
 
@@ -132,6 +137,11 @@ pub struct Encoder<'a> {
     scratch: Scratch<'a>,
     parameters: Vec<Value<'a>>,
     mapped: Vec<Field<'a>>,
+    /// Made for the chunk's first delete.
+    removals: Option<Removals<'a>>,
+    /// Made for the first update that withholds a value.
+    stages: Option<Vec<Partial<'a>>>,
+    selecting: select::Scratch<'a>,
 }
 
 impl<'a> Encoder<'a> {
@@ -149,6 +159,9 @@ impl<'a> Encoder<'a> {
             scratch: outlet.transform.scratch(),
             parameters: Vec::new(),
             mapped: Vec::new(),
+            removals: None,
+            stages: None,
+            selecting: select::Scratch::default(),
         }
     }
 
@@ -165,9 +178,15 @@ impl<'a> Encoder<'a> {
         &mut self,
         span: Range<usize>,
         record: Record<'_, 'a>,
+        delivery: Option<&dyn Delivery<'a>>,
         route: &mut dyn FnMut(&str) -> Route,
     ) {
         let (bytes, rows) = (self.out.bytes.len(), self.out.rows.len());
+        let withheld = delivery.map(Delivery::withheld).filter(|it| !it.is_empty());
+        let unchanged = match withheld.map(|it| self.unchanged(it)).transpose() {
+            Ok(unchanged) => unchanged,
+            Err(flaw) => return self.refuse(span, flaw),
+        };
         let mut scratch = std::mem::take(&mut self.scratch);
         let result =
             self.outlet.transform.apply(record, self.arena, &mut scratch, &mut |row, record| {
@@ -175,7 +194,11 @@ impl<'a> Encoder<'a> {
                     let limit = MAX_ENCODED_BYTES >> 20;
                     return Err(Flaw::new(format!("the record's rows come to over {limit} MiB")));
                 }
-                self.row(row, record, route)
+                let Some(unchanged) = &unchanged else {
+                    return self.row(row, record, delivery, route);
+                };
+                let changed = row.iter().filter(|field| !unchanged.contains(&field.name));
+                self.row(&changed.copied().collect::<Vec<_>>(), record, delivery, route)
             });
         self.scratch = scratch;
         match result {
@@ -204,6 +227,7 @@ impl<'a> Encoder<'a> {
         &mut self,
         row: &[Field<'a>],
         record: Record<'_, 'a>,
+        delivery: Option<&dyn Delivery<'a>>,
         route: &mut dyn FnMut(&str) -> Route,
     ) -> Result<(), Flaw> {
         let (outlet, out) = (self.outlet, &mut self.out.bytes);
@@ -222,6 +246,9 @@ impl<'a> Encoder<'a> {
                     };
                     self.visit(name, route)
                 };
+                if let Some(delivery) = delivery.filter(|_| outlet.has_envelopes) {
+                    self.ask_for_key(visit, row, delivery)?;
+                }
                 match &outlet.mapping {
                     Some(mapping) => {
                         let mut mapped = std::mem::take(&mut self.mapped);
@@ -230,6 +257,7 @@ impl<'a> Encoder<'a> {
                         self.mapped = mapped;
                         shape?
                     }
+                    None if outlet.is_mapped() => self.source_columns(visit, row)?,
                     None => self.cells(visit, row)?,
                 }
             }
@@ -246,6 +274,20 @@ impl<'a> Encoder<'a> {
             self.last_binding.push(usize::MAX);
             self.out.visits.len() - 1
         })
+    }
+
+    /// Writes a row for the database to map, or one that needs it no more, and returns its shape.
+    fn source_columns(&mut self, visit: usize, fields: &[Field<'a>]) -> Result<usize, Flaw> {
+        let Encoded { bytes, shapes, visits, .. } = &mut self.out;
+        let plan = visits[visit].route.as_ref().map_err(Flaw::clone)?;
+        let select = plan.select.as_ref().ok_or_else(|| Flaw::of_job("there is no table"))?;
+        let columns =
+            select.encode(fields, self.manner.readable, self.arena, &mut self.selecting, bytes)?;
+        let is_own = |shape: &Shape| Arc::ptr_eq(&shape.plan, plan) && shape.columns == columns;
+        Ok(shapes.iter().rposition(is_own).unwrap_or_else(|| {
+            shapes.push(Shape { plan: Arc::clone(plan), columns: columns.to_vec() });
+            shapes.len() - 1
+        }))
     }
 
     /// Writes a row's cells, and returns its shape.
