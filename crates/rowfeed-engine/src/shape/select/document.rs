@@ -98,7 +98,7 @@ impl Walk<'_, '_> {
 }
 
 /// `jsonb` writes exponents out, and drops the sign of a zero.
-fn is_kept_as_spelled(number: &[u8]) -> bool {
+pub fn is_kept_as_spelled(number: &[u8]) -> bool {
     let is_negative_zero = number.starts_with(b"-") && number.iter().all(|it| b"-0.".contains(it));
     number.len() <= MAX_DIGITS && !is_negative_zero && !number.iter().any(|it| b"eE".contains(it))
 }

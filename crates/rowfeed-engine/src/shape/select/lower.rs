@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use bumpalo::Bump;
 use rowfeed_model::{Value, json};
 
-use super::document::Document;
+use super::document::{Document, is_kept_as_spelled};
 use super::scalar::{Base, Scalar};
 use super::sources::Source;
 use super::words::Word;
@@ -34,6 +34,8 @@ enum Pick {
 enum Guard {
     Any,
     Chars(usize),
+    /// A cast fails on more digits than `numeric` holds, where COPY would round them away.
+    Digits,
     Integer(RangeInclusive<i64>),
 }
 
@@ -65,6 +67,8 @@ impl Lowered {
             [cast, later @ ..] if later.iter().all(|it| it == cast) => Guard::of(cast, column)?,
             _ => return None,
         };
+        let is_rounded = column.base == Base::Numeric && !column.modifiers.is_empty();
+        let guard = if is_rounded && matches!(guard, Guard::Any) { Guard::Digits } else { guard };
         let pick = within.map_or(Pick::Source(source), |within| {
             let is_binary = within == Base::Jsonb;
             let is_same = |it: &Document| it.source == source && it.is_binary == is_binary;
@@ -141,6 +145,7 @@ impl Guard {
         match self {
             Self::Any => true,
             Self::Chars(max) => text.len() <= *max || text.chars().count() <= *max,
+            Self::Digits => is_kept_as_spelled(text.as_bytes()),
             Self::Integer(range) => {
                 matches!(text.as_bytes(), b"0" | [b'1'..=b'9', ..] | [b'-', b'1'..=b'9', ..])
                     && text.parse().is_ok_and(|number: i64| range.contains(&number))

@@ -17,7 +17,7 @@ use rowfeed_model::{Error, Field, Flaw, Result};
 
 use super::Plan;
 use lower::Lowered;
-pub use merge::{Verdict, Merge};
+pub use merge::{Merge, Verdict};
 use sources::{Source, Sources};
 use words::{Fragment, Word};
 
