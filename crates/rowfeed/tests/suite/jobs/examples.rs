@@ -17,7 +17,8 @@ fn root() -> PathBuf {
 fn job_files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let paths = paths.flat_map(|path| if path.is_dir() { job_files(&path) } else { vec![path] });
-    paths.filter(|path| is_job_file(path)).collect()
+    // GPSS's need a broker and tables, and have tests of their own.
+    paths.filter(|path| is_job_file(path) && !folder.ends_with("gpss")).collect()
 }
 
 fn ends_by_itself(path: &Path) -> bool {
