@@ -19,10 +19,12 @@
       <version>3.6.0.Final</version>
       <!-- Other databases' drivers, its tests' helpers, and what is named below or comes with Kafka. -->
       <exclusions>
+        <exclusion><groupId>com.fasterxml.jackson.core</groupId><artifactId>*</artifactId></exclusion>
         <exclusion><groupId>com.microsoft.sqlserver</groupId><artifactId>*</artifactId></exclusion>
         <exclusion><groupId>com.mysql</groupId><artifactId>*</artifactId></exclusion>
         <exclusion><groupId>com.oracle.database.jdbc</groupId><artifactId>*</artifactId></exclusion>
         <exclusion><groupId>io.strimzi</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.apache.kafka</groupId><artifactId>*</artifactId></exclusion>
         <exclusion><groupId>org.hibernate</groupId><artifactId>*</artifactId></exclusion>
         <exclusion><groupId>org.hibernate.orm</groupId><artifactId>*</artifactId></exclusion>
         <exclusion><groupId>org.mariadb.jdbc</groupId><artifactId>*</artifactId></exclusion>

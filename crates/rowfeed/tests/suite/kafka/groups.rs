@@ -8,7 +8,7 @@ use rowfeed_testkit::kafka::{Message, Topic};
 
 use super::{dealt, follow, shown, topic, topic_of, wait_for_rows};
 use crate::crash::gate::{Gate, wait_until_blocked};
-use crate::support::{Running, Scene, on_every_database};
+use crate::support::{Outcome, Running, Scene, on_every_database};
 
 on_every_database!(direct: instances_share_partitions_and_hand_them_on);
 
@@ -17,6 +17,12 @@ const DISTINCT: &str = "SELECT count(*), count(DISTINCT id) FROM events";
 /// An instance in the group that is named after the topic.
 fn member(scene: &Scene, topic: &Topic, name: &str, flags: &str) -> Running {
     follow(scene, topic, &format!("--group {} -X client.id={name} {flags}", topic.name()))
+}
+
+/// How much an instance has loaded. One that never had a partition prints no summary.
+#[track_caller]
+fn share(outcome: &Outcome) -> u64 {
+    outcome.exits(0).summaries().iter().map(|counts| counts.loaded).sum()
 }
 
 #[track_caller]
@@ -61,7 +67,8 @@ fn an_instance_that_froze_with_offsets_uncommitted_adds_nothing_when_it_wakes() 
     wait_for_rows(&mut successor, &scene, 200);
     frozen.signal(Signal::SIGCONT);
     wait_for_members(&mut frozen, &topic, &["a", "b"]);
-    let by_successor = successor.stop().exits(0).summaries()[0].loaded;
+    let by_successor = share(&successor.stop());
+    assert!(by_successor >= 50, "{by_successor}");
     topic.send(dealt(200..201, 1));
     wait_for_rows(&mut frozen, &scene, 201);
     frozen.stop().loaded(201 - by_successor);
@@ -73,7 +80,8 @@ fn a_slow_target_does_not_cost_an_instance_its_place() {
     let (scene, topic) = (Scene::postgres(), topic_of(dealt(0..1, 1)));
     let mut running = member(&scene, &topic, "a", "-X max.poll.interval.ms=3000");
     wait_for_rows(&mut running, &scene, 1);
-    let epoch = scene.sql("SELECT max(epoch) FROM rowfeed_positions");
+    let mut standby = member(&scene, &topic, "b", "");
+    wait_for_members(&mut standby, &topic, &["a", "b"]);
     let gate = Gate::before("INSERT", 1, &scene);
     // More than it can hold, so that it has to stop fetching.
     let padding = " ".repeat(50_000);
@@ -82,13 +90,13 @@ fn a_slow_target_does_not_cost_an_instance_its_place() {
     wait_until_blocked(&mut running, &scene);
     for _ in 0..10 {
         sleep(Duration::from_millis(500));
-        assert_eq!(topic.members(topic.name()), ["a"], "{}", running.stderr());
+        assert_eq!(topic.members(topic.name()), ["a", "b"], "{}", running.stderr());
     }
     drop(gate);
     wait_for_rows(&mut running, &scene, 2000);
     #[cfg(target_os = "linux")]
     assert!(running.peak_mib() < 150, "{} MiB", running.peak_mib());
-    assert_eq!(scene.sql("SELECT max(epoch) FROM rowfeed_positions"), epoch, "{}", running.stderr());
+    assert_eq!(share(&standby.stop()), 0);
     running.stop().loaded(2000);
 }
 
@@ -98,7 +106,7 @@ fn instances_that_run_once_all_end_when_everything_is_loaded() {
     topic.send(dealt(0..20_000, 2));
     let instances = [(); 3].map(|()| follow(&scene, &topic, "--once"));
     let loaded = instances.map(|running| {
-        let loaded = running.wait().exits(0).summaries()[0].loaded;
+        let loaded = share(&running.wait());
         assert_eq!(scene.sql(DISTINCT), "20000|20000");
         loaded
     });
@@ -116,7 +124,7 @@ fn instances_in_different_groups_double_nothing() {
         sleep(Duration::from_millis(100));
     }
     wait_for_rows(&mut rivals[0], &scene, 6000);
-    let loaded = rivals.map(|running| running.stop().exits(0).summaries()[0].loaded);
+    let loaded = rivals.map(|running| share(&running.stop()));
     assert_eq!((scene.sql(DISTINCT), loaded.iter().sum()), ("6000|6000".to_owned(), 6000_u64));
     assert_eq!(shown(&scene, "offset"), [2000; 3]);
 }

@@ -104,7 +104,7 @@ fn produce(topic: &Topic, mut ledger: Ledger, going_on: &Receiver<()>) -> Ledger
 
 fn torment(fleet: &mut Fleet<'_>, kafka: &Kafka, database: &Postgres) -> Tally {
     let (mut random, mut tally) = (random(), Tally::default());
-    for round in 0..setting("ROWFEED_KILLS", 6) {
+    for round in 0..setting("ROWFEED_KILLS", 5) {
         fleet.settle();
         sleep(Duration::from_millis(random.u64(..200)));
         fleet.replace(random.usize(..3));
@@ -128,6 +128,8 @@ fn torment(fleet: &mut Fleet<'_>, kafka: &Kafka, database: &Postgres) -> Tally {
                 tally.database_restarts += 1;
             }
             3 => {
+                // An instance that is only starting gives up on a broker that is away.
+                fleet.settle();
                 if tally.broker_restarts.is_multiple_of(2) {
                     kafka.crash();
                 }

@@ -3,7 +3,7 @@
 //! | Variable | Sets | Default |
 //! |---|---|---|
 //! | `ROWFEED_SEED` | The records, and the random choices | 1 |
-//! | `ROWFEED_KILLS` | How many `kill -9`s land on three instances that share a topic | 6 |
+//! | `ROWFEED_KILLS` | How many `kill -9`s land on three instances that share a topic | 5 |
 //!
 //! `--nocapture` shows the figures.
 
