@@ -1,8 +1,6 @@
 //! Reads one value by its schema. A record's own fields keep their types, and what is nested in
 //! them becomes JSON.
 
-use base64::display::Base64Display;
-use base64::prelude::BASE64_STANDARD;
 use bumpalo::Bump;
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 use rowfeed_model::job::RowShape;
@@ -26,18 +24,12 @@ pub struct Reader<'a> {
     depth: usize,
     /// How many more bytes of JSON it may make.
     allowance: usize,
-    as_base64: bool,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(schema: &'a Schema, bytes: &'a [u8], arena: &'a Bump) -> Self {
         let allowance = ((bytes.len() + GRACE_BYTES) * GROWTH).min(4 * crate::MAX_RECORD_BYTES);
-        Self { schema, rest: bytes, arena, depth: 0, allowance, as_base64: false }
-    }
-
-    /// Whether bytes that stand for nothing else come as base64 text.
-    pub fn with_base64(self, as_base64: bool) -> Self {
-        Self { as_base64, ..self }
+        Self { schema, rest: bytes, arena, depth: 0, allowance }
     }
 
     /// For what is written in Avro's primitives, but has no schema.
@@ -147,13 +139,7 @@ impl<'a> Reader<'a> {
                 Value::Json(text.into_bump_str())
             }
         };
-        match node.logical.map_or(Ok(written), |logical| logical.apply(written, self.arena))? {
-            Value::Bytes(bytes) if self.as_base64 => {
-                let text = Base64Display::new(bytes, &BASE64_STANDARD);
-                Ok(Value::Text(bumpalo::format!(in self.arena, "{}", text).into_bump_str()))
-            }
-            value => Ok(value),
-        }
+        node.logical.map_or(Ok(written), |logical| logical.apply(written, self.arena))
     }
 
     fn write(&mut self, node: usize, out: &mut ArenaString<'a>) -> Result<(), Flaw> {

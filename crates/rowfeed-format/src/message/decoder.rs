@@ -18,7 +18,7 @@ use super::frame::{Frame, frames};
 use super::key::KeyStyle;
 use super::saved::Partition;
 use super::value::Values;
-use crate::avro::{Reader, Schema, Schemas};
+use crate::avro::{Schema, Schemas};
 use crate::{Layout, csv, lines, logical, ltsv, whole};
 
 /// How a job's messages are written.
@@ -63,10 +63,6 @@ impl Style {
         };
         let (schema, key) = (schema.map(parse).transpose()?, KeyStyle::new(&options)?);
         Ok(Self { options, format, layout, schema, key })
-    }
-
-    pub fn avro<'a>(&self, schema: &'a Schema, body: &'a [u8], arena: &'a Bump) -> Reader<'a> {
-        Reader::new(schema, body, arena).with_base64(self.options.avro_base64)
     }
 
     pub fn is_text(&self) -> bool {
@@ -274,7 +270,7 @@ impl<'a> Delivery<'a> for Parcel<'_, 'a> {
         let Some(bytes) = self.frame.message.key else { return Ok(None) };
         let Messages { style, schemas, .. } = self.messages;
         let read = || {
-            let key = style.key.read(bytes, style, schemas, self.wrappers, self.arena);
+            let key = style.key.read(bytes, schemas, self.wrappers, self.arena);
             key.map_err(|flaw| flaw.context("the message's key"))
         };
         self.key.get_or_init(read).clone()

@@ -6,8 +6,8 @@ use rowfeed_model::source::{Decoder, Key};
 use rowfeed_model::{DecimalMark, Field, Flaw, Result, Spelling, Value, json};
 
 use super::connect::Wrappers;
-use super::decoder::{Style, text_or_bytes};
-use crate::avro::{self, Schemas};
+use super::decoder::text_or_bytes;
+use crate::avro::{self, Reader, Schemas};
 use crate::{Layout, csv};
 
 pub enum KeyStyle {
@@ -60,7 +60,6 @@ impl KeyStyle {
     pub fn read<'a>(
         &'a self,
         bytes: &'a [u8],
-        style: &Style,
         schemas: &'a Schemas,
         wrappers: &Wrappers<'a>,
         arena: &'a Bump,
@@ -86,8 +85,7 @@ impl KeyStyle {
             Self::Json => of_json(text(bytes)?, wrappers, arena, &mut fields)?,
             Self::Avro | Self::JsonOrAvro => {
                 let (schema, body) = schemas.open(bytes)?;
-                style
-                    .avro(schema, body, arena)
+                Reader::new(schema, body, arena)
                     .whole(|reader| reader.fields_or_value(&mut fields))?
             }
             Self::Csv(layout) => {

@@ -38,7 +38,6 @@ pub fn refuse_options(options: &FormatOptions) -> Result<()> {
         ("--key-format", options.message_key != Default::default()),
         ("--registry", options.registry != Default::default()),
         ("--avro-schema", options.avro_schema.is_some()),
-        ("`avro_base64`", options.avro_base64),
         ("`load_tombstones`", options.load_tombstones),
     ];
     given.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(name, _)| {

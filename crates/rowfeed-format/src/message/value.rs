@@ -8,7 +8,7 @@ use rowfeed_model::source::Decoder;
 use rowfeed_model::{Field, Flaw};
 
 use super::decoder::Messages;
-use crate::avro::{self, Schema};
+use crate::avro::{self, Reader, Schema};
 use crate::json::Json;
 use crate::json::parse::{self, Parser};
 use crate::layout::{Kind, Syntax};
@@ -131,10 +131,7 @@ impl<'a> Values<'a> {
     ) -> bool {
         let (rows, fields) = (self.messages.style.options.rows, &mut self.json.fields);
         let read = self.messages.open_avro(value).and_then(|(schema, body)| {
-            self.messages
-                .style
-                .avro(schema, body, self.arena)
-                .whole(|reader| reader.record(rows, fields))
+            Reader::new(schema, body, self.arena).whole(|reader| reader.record(rows, fields))
         });
         each(0..value.len(), read.map(|()| &fields[..]));
         false

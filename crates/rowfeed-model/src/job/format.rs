@@ -59,8 +59,6 @@ pub struct FormatOptions {
     pub registry: RegistryOptions,
     /// Kafka: a file with the schema of Avro values that have no header.
     pub avro_schema: Option<String>,
-    /// Kafka: Avro's bytes come as base64 text.
-    pub avro_base64: bool,
 }
 
 impl FormatOptions {

@@ -15,18 +15,17 @@ pub fn key(key: &mut Content, reader: &mut Reader) -> Result<()> {
     }
 }
 
+/// With neither a registry nor a schema, each value is a container file.
 pub fn value(value: &mut Content, reader: &mut Reader) -> Result<()> {
+    if !reader.is_kafka {
+        let mistake = value.block.key_error("Avro is read only from Kafka");
+        return Err(mistake.remedy("convert the files to JSON lines, and read them as jsonl"));
+    }
     let path = value.options.take(reader.version.key("SCHEMA_PATH_ON_GPDB", "schema_path_on_gpdb"));
-    let (path, has_registry) = (setting(path)?, registry(value, reader)?);
-    match (&path, has_registry) {
-        (Some(_), true) => Err(value.block.needs("a schema registry or a schema's path, not both")),
-        (None, false) if reader.is_kafka => {
-            Err(value.block.needs("the address of a schema registry, or a schema's path"))
-        }
-        _ => {
-            reader.format.avro_schema = path;
-            Ok(())
-        }
+    reader.format.avro_schema = setting(path)?;
+    match registry(value, reader)? && reader.format.avro_schema.is_some() {
+        true => Err(value.block.needs("a schema registry or a schema's path, not both")),
+        false => Ok(()),
     }
 }
 
@@ -41,13 +40,8 @@ fn registry(content: &mut Content, reader: &mut Reader) -> Result<bool> {
             .key_error(format!("{} cannot be above 1.2", node.name()))
             .remedy("rowfeed speaks TLS 1.2 and 1.3; let the registry insist on 1.3"));
     }
-    if let Some(node) = options.take(version.key("BYTES_TO_BASE64", "bytes_to_base64"))
-        && node.read()?
-    {
-        return Err(node
-            .key_error(format!("{} is not supported", node.name()))
-            .remedy("take it out if the schema has no bytes"));
-    }
+    // JSON has no other way to hold every byte, so that is how they come in any case.
+    options.flag(version.key("BYTES_TO_BASE64", "bytes_to_base64"))?;
 
     let mut text = |two, three| setting(options.take(version.key(two, three)));
     let registry = RegistryOptions {

@@ -105,8 +105,7 @@ pub fn lower(
     reader.format.load_tombstones =
         is_kafka && (has_key || is_binary) && reader.columns.rest.is_none();
     if !is_kafka {
-        reader.format.message_key = Default::default();
-        (reader.format.registry, reader.format.avro_schema) = Default::default();
+        (reader.format.message_key, reader.format.registry) = Default::default();
     }
     Ok(reader.columns)
 }
