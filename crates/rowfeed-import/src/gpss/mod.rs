@@ -18,17 +18,38 @@ use rowfeed_model::Result;
 use rowfeed_model::job::{Job, Output};
 
 use crate::Overrides;
-use crate::document::{Node, Text};
+use crate::document::{self, Node, Text};
 use layout::Settings;
 
 /// The file's tree with its `{{variables}}` filled in, if it has the shape of a load file.
 pub fn parse(text: &Text, overrides: &Overrides) -> Result<Option<Node>> {
-    let mut root = variables::parse(text)?;
-    if !layout::is_load_file(&root) {
-        return Ok(None);
+    let mut prepared = Text::default();
+    for (place, line) in &text.lines {
+        prepared.lines.push((place.clone(), variables::mask(&with_plain_spaces(line))));
     }
-    variables::fill(&mut root, &overrides.variables)?;
-    Ok(Some(root))
+    match document::parse(&prepared) {
+        Ok(mut root) if layout::is_load_file(&root) => {
+            variables::fill(&mut root, &overrides.variables).map(|()| Some(root))
+        }
+        // As it stands, it would be blamed for its first variable.
+        Err(error) if document::parse(text).is_err() => Err(error),
+        _ => Ok(None),
+    }
+}
+
+/// A job that was copied from a web page has no-break spaces. Those in quotes are meant.
+fn with_plain_spaces(line: &str) -> String {
+    let mut quote = None;
+    let plain = line.chars().map(|letter| {
+        match (letter, quote) {
+            ('\u{a0}', None) => return ' ',
+            ('\'' | '"', None) => quote = Some(letter),
+            _ if quote == Some(letter) => quote = None,
+            _ => {}
+        }
+        letter
+    });
+    plain.collect()
 }
 
 pub fn lower(root: &Node, overrides: &Overrides) -> Result<(Job, Vec<String>)> {

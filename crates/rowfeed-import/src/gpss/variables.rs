@@ -5,17 +5,11 @@
 
 use rowfeed_model::{Error, Result};
 
-use crate::document::{self, Content, Node, Text, quoted};
+use crate::document::{Content, Node, quoted};
 
 /// As wide as the braces, so that places in the line hold.
 const OPEN: &str = "\u{fdd2}\u{fdd2}";
 const CLOSE: &str = "\u{fdd3}\u{fdd3}";
-
-pub fn parse(text: &Text) -> Result<Node> {
-    let mut masked = Text::default();
-    masked.lines = text.lines.iter().map(|(place, line)| (place.clone(), mask(line))).collect();
-    document::parse(&masked)
-}
 
 /// Of values with one name, the last counts.
 pub fn fill(node: &mut Node, values: &[(String, String)]) -> Result<()> {
@@ -33,7 +27,8 @@ pub fn fill(node: &mut Node, values: &[(String, String)]) -> Result<()> {
     }
 }
 
-fn mask(line: &str) -> String {
+/// Makes a line fit for the parser.
+pub fn mask(line: &str) -> String {
     let mut parts = line.split("{{");
     let mut masked = parts.next().unwrap_or_default().to_owned();
     for part in parts {

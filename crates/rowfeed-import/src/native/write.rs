@@ -1,6 +1,6 @@
 //! A job as a native file.
 
-use rowfeed_model::job::{Job, Output};
+use rowfeed_model::job::{FormatOptions, Job, Output};
 use rowfeed_model::{Error, Result};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -25,7 +25,7 @@ fn keys(job: &Job) -> Result<Map<String, Value>> {
     let mut root = Map::new();
     for (key, value) in settings(job)? {
         match key.as_str() {
-            "format" => root.extend(settings(&job.format)?),
+            "format" => root.extend(format(&job.format)?),
             "files" => drop(root.insert(key, settings(&job.files)?.into())),
             "listen" => drop(root.insert(key, settings(&job.listen)?.into())),
             "replication" => drop(root.insert(key, settings(&job.replication)?.into())),
@@ -37,6 +37,18 @@ fn keys(job: &Job) -> Result<Map<String, Value>> {
     root.extend(outputs(&job.outputs)?);
     root.iter_mut().for_each(|(key, value)| tidy(key, value));
     Ok(root)
+}
+
+fn format(options: &FormatOptions) -> Result<Map<String, Value>> {
+    let mut keys = settings(options)?;
+    let nested = [
+        ("message_key", settings(&options.message_key)?),
+        ("registry", settings(&options.registry)?),
+    ];
+    for (key, given) in nested {
+        keys.entry(key).and_modify(|value| *value = given.into());
+    }
+    Ok(keys)
 }
 
 fn outputs(outputs: &[Output]) -> Result<Map<String, Value>> {

@@ -3,6 +3,7 @@
 
 mod embulk;
 mod fluentd;
+mod gpss;
 mod guess;
 mod native;
 mod round_trip;
