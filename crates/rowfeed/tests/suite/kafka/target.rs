@@ -6,6 +6,7 @@ use std::net::TcpStream;
 
 use rowfeed_testkit::forward::msgpack;
 use rowfeed_testkit::free_port;
+use rowfeed_testkit::kafka::Kafka;
 use serde_json::{Value, json};
 
 use super::{dealt, follow, topic, topic_of, wait_for_rows};
@@ -70,11 +71,12 @@ fn a_copy_between_topics_keeps_keys_and_times_and_goes_on_where_it_ended() {
 
 #[test]
 fn a_missing_topic_stops_the_job_and_a_row_too_large_is_reported() {
-    let (scene, topic) = (Scene::sqlite(), topic(1));
+    let (scene, kafka) = (Scene::sqlite(), Kafka::shared());
+    let topic = kafka.topic_named(&kafka.unused_name(), 1, &[("max.message.bytes", "3000000")]);
     let row = |size| json!({ "s": "x".repeat(size) }).to_string();
-    scene.write("in.jsonl", lines([1, 2_000_000, 1], row));
+    scene.write("in.jsonl", lines([2_000_000, 4_000_000, 1], row));
     scene.run(&format!("load in.jsonl --to {}x", topic.url())).exits(1).says("does not exist");
     let sent = scene.run(&format!("load in.jsonl --to {}", topic.url()));
-    sent.loaded_and_rejected(2, 1).says("message.max.bytes");
+    sent.loaded_and_rejected(2, 1).says("too large");
     assert_eq!(topic.ends(), [2]);
 }
