@@ -164,7 +164,8 @@ impl Settings {
             false => "librdkafka's CONFIGURATION.md lists the properties and their values",
         };
         let reason = self.without_secrets(&reason);
-        Error::usage(format!("the Kafka client refuses its properties: {reason}")).remedy(remedy)
+        let what = if key.is_empty() { "its properties" } else { &key };
+        Error::usage(format!("the Kafka client refuses {what}: {reason}")).remedy(remedy)
     }
 
     pub fn without_secrets(&self, text: &str) -> String {
