@@ -10,17 +10,20 @@ mod certificates;
 mod database;
 pub mod events;
 pub mod forward;
+mod greenplum;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 mod pgbouncer;
 mod postgres;
 mod program;
 mod proxy;
+mod relay;
 mod sandbox;
 mod session;
 
 pub use certificates::{Authority, Identity};
 pub use database::Database;
+pub use greenplum::Greenplum;
 pub use pgbouncer::PgBouncer;
 pub use postgres::{Options, Postgres};
 pub use program::program;

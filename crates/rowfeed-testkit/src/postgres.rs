@@ -1,13 +1,13 @@
 //! A PostgreSQL server.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use nix::sys::signal::Signal;
 
-use crate::program::postgres_program;
+use crate::program::{copy_old_postgres, postgres_program};
 use crate::sandbox::{Sandbox, on_free_port};
 use crate::{Database, Identity};
 
@@ -35,6 +35,7 @@ pub struct Options<'a> {
 /// A server whose superuser, `postgres`, needs no password.
 pub struct Postgres {
     sandbox: Sandbox,
+    program: PathBuf,
     port: u16,
     databases: AtomicU32,
 }
@@ -66,6 +67,16 @@ impl Postgres {
         &SHARED
     }
 
+    /// This process's common PostgreSQL 9.5, the nearest to Greenplum 6 that can be installed.
+    pub fn shared_old() -> &'static Self {
+        static SHARED: LazyLock<Postgres> = LazyLock::new(|| {
+            let (sandbox, settings) = (Sandbox::new(), &["timezone = 'Asia/Kathmandu'"]);
+            let program = copy_old_postgres(sandbox.folder()).join("postgres");
+            Postgres::start_in(sandbox, program, &Options { settings, ..Options::default() })
+        });
+        &SHARED
+    }
+
     /// A server whose changes can be followed, with these lines for postgresql.conf.
     pub fn start_source(settings: &[&str]) -> Self {
         Self::start_with(&Options { logical: true, settings, ..Options::default() })
@@ -76,18 +87,21 @@ impl Postgres {
     }
 
     pub fn start_with(options: &Options<'_>) -> Self {
-        let sandbox = Sandbox::new();
+        Self::start_in(Sandbox::new(), postgres_program("postgres"), options)
+    }
+
+    fn start_in(sandbox: Sandbox, program: PathBuf, options: &Options<'_>) -> Self {
         let initdb = sandbox
-            .command(&postgres_program("initdb"))
+            .command(&program.with_file_name("initdb"))
             .args(["--pgdata=data", "--username=postgres", "--auth=trust", "--encoding=UTF8"])
-            .args(["--no-sync", "--locale", LOCALE])
+            .args(["-N", "--locale", LOCALE])
             .env("TZ", "UTC")
             .output()
             .expect("initdb should start");
         assert!(initdb.status.success(), "{}", String::from_utf8_lossy(&initdb.stderr));
         configure(&sandbox, options);
-        let port = on_free_port(|port| launch(&sandbox, port));
-        Self { sandbox, port, databases: AtomicU32::new(0) }
+        let port = on_free_port(|port| launch(&sandbox, &program, port));
+        Self { sandbox, program, port, databases: AtomicU32::new(0) }
     }
 
     /// A new, empty database.
@@ -127,7 +141,8 @@ impl Postgres {
     /// Starts again on the same port, after stopping if it is running.
     pub fn restart(&self) {
         self.stop();
-        launch(&self.sandbox, self.port).unwrap_or_else(|log| panic!("no restart:\n{log}"));
+        launch(&self.sandbox, &self.program, self.port)
+            .unwrap_or_else(|log| panic!("no restart:\n{log}"));
     }
 }
 
@@ -165,14 +180,19 @@ fn has_setting(sandbox: &Sandbox, name: &str) -> bool {
     shown.expect("postgres should start").status.success()
 }
 
-fn launch(sandbox: &Sandbox, port: u16) -> Result<(), String> {
-    let mut postgres = sandbox.command(&postgres_program("postgres"));
+fn launch(sandbox: &Sandbox, program: &Path, port: u16) -> Result<(), String> {
+    let mut postgres = sandbox.command(program);
     postgres.args(["-D", "data", "-p", &port.to_string()]);
-    // The first line of this file is the process id, and the eighth its state.
+    // The first line of this file is the process id, and the eighth its state. Before
+    // PostgreSQL 10 there is no eighth, and only the log tells.
     let pid_file = sandbox.folder().join("data/postmaster.pid");
+    let is_old = program.starts_with(sandbox.folder());
     sandbox.start(&mut postgres, |pid| {
         let text = fs::read_to_string(&pid_file).unwrap_or_default();
         text.starts_with(&format!("{pid}\n"))
-            && text.lines().nth(7).is_some_and(|state| state.starts_with("ready"))
+            && match text.lines().nth(7) {
+                Some(state) => state.starts_with("ready"),
+                None => is_old && sandbox.log().contains("ready to accept connections"),
+            }
     })
 }

@@ -31,6 +31,19 @@ pub(crate) fn postgres_program(name: &str) -> PathBuf {
     FOLDER.as_ref().unwrap_or_else(|| missing(name, "postgresql")).join(name)
 }
 
+/// Copies PostgreSQL 9.5 into a folder, since its server may run as a user who cannot reach ours.
+/// Gives the folder of its programs.
+pub(crate) fn copy_old_postgres(to: &Path) -> PathBuf {
+    let from = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/postgres-9.5");
+    assert!(
+        from.join("bin/postgres").is_file(),
+        "PostgreSQL 9.5 is not installed. With micromamba or conda on PATH, run: scripts/install"
+    );
+    let parts = ["bin", "lib", "share"].map(|part| from.join(part));
+    assert!(Command::new("cp").arg("-R").args(parts).arg(to).status().unwrap().success());
+    to.join("bin")
+}
+
 fn search_path() -> impl Iterator<Item = PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>().into_iter()
 }

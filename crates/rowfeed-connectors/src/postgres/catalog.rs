@@ -5,8 +5,8 @@ use rowfeed_model::{Digits, Error, Result, Type};
 use serde::Deserialize;
 
 use super::client::{Client, Param};
-use super::dialect::PostgresDialect;
 use super::errors::classify_hold;
+use super::server::{Release, Server};
 use super::{cell, query};
 
 /// How a table's rows travel.
@@ -28,10 +28,19 @@ pub struct Wire {
     pub cast: String,
 }
 
-const REVISIONS: &str = "
-    SELECT (SELECT string_agg(concat_ws(':', attrelid, attnum, xmin), ',' ORDER BY attnum)
-            FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass(name) AND attnum > 0)
-    FROM json_array_elements_text($1::json) AS names (name)";
+/// What `describe.sql` reads, the first release that has it, and what older ones read instead.
+const NEWER_CATALOG: [(&str, Release, &str); 5] = [
+    ("a.attgenerated", Release::V12, "text ''"),
+    ("co.collisdeterministic", Release::V12, "true"),
+    ("a.attidentity", Release::V10, "text ''"),
+    ("row_security_active(c.oid)", Release::V10, "(to_json(c) ->> 'relrowsecurity')::bool IS TRUE"),
+    // Greenplum 6 lists its external tables among the ordinary ones.
+    (
+        "c.relkind",
+        Release::V10,
+        "CASE to_json(c) ->> 'relstorage' WHEN 'x' THEN 'f' ELSE c.relkind END",
+    ),
+];
 
 /// What `describe.sql` gives.
 #[derive(Deserialize)]
@@ -81,8 +90,15 @@ struct UniqueKey {
     numbers: Vec<i64>,
 }
 
-fn one_text(client: &mut Client, sql: &str, param: &str) -> Result<Option<String>> {
-    Ok(query(client, sql, &[param])?.rows.into_iter().flatten().flatten().next())
+fn one_text(client: &mut Client, sql: &str, params: &[&str]) -> Result<Option<String>> {
+    Ok(query(client, sql, params)?.rows.into_iter().flatten().flatten().next())
+}
+
+/// A relation of what `function` finds under each of so many parameters, as `found`. Before 9.6,
+/// `to_regclass` and its like take a parameter but no text.
+pub fn looked_up(function: &str, count: usize) -> String {
+    let calls = Vec::from_iter((1..=count).map(|number| format!("{function}(${number})")));
+    format!("unnest(ARRAY[{}]::oid[]) AS names (found)", calls.join(", "))
 }
 
 pub fn schema_of(client: &mut Client, table: &str) -> Result<String> {
@@ -90,11 +106,12 @@ pub fn schema_of(client: &mut Client, table: &str) -> Result<String> {
         SELECT coalesce((
             SELECT nspname FROM pg_catalog.pg_class c
             JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+            JOIN generate_subscripts(current_schemas(false), 1) AS place
+              ON nspname = (current_schemas(false))[place]
             WHERE lower(relname) = lower($1) AND relkind IN ('r', 'p', 'v')
-              AND nspname = ANY (current_schemas(false))
-            ORDER BY relname <> $1, array_position(current_schemas(false), nspname) LIMIT 1
+            ORDER BY relname <> $1, place LIMIT 1
         ), current_schema())";
-    one_text(client, sql, table)?.ok_or_else(|| {
+    one_text(client, sql, &[table])?.ok_or_else(|| {
         Error::fatal("the role's search_path holds no schema that it may use")
             .remedy(format!("name the schema, as in --table myschema.{table}"))
     })
@@ -113,21 +130,31 @@ pub fn tables_named(client: &mut Client, name: &str) -> Result<Vec<TableName>> {
         .collect())
 }
 
-pub fn revisions<'a>(
-    client: &mut Client,
-    names: impl Iterator<Item = &'a TableName>,
-) -> Result<Vec<String>> {
-    let names = serde_json::Value::from_iter(names.map(|name| PostgresDialect.table(name)));
-    let reply = client.query(REVISIONS, &[Param::Text(&names.to_string())]);
+/// The names are quoted.
+pub fn revisions(client: &mut Client, names: &[String]) -> Result<Vec<String>> {
+    let sql = format!(
+        "SELECT (SELECT string_agg(concat_ws(':', attrelid, attnum, xmin), ',' ORDER BY attnum) \
+         FROM pg_catalog.pg_attribute WHERE attrelid = found AND attnum > 0) FROM {}",
+        looked_up("to_regclass", names.len())
+    );
+    let reply = client.query(&sql, &Vec::from_iter(names.iter().map(|name| Param::Text(name))));
     let rows = reply.map_err(classify_hold)?.rows.into_iter();
     Ok(rows.flatten().map(Option::unwrap_or_default).collect())
 }
 
-pub fn describe(client: &mut Client, name: &TableName) -> Result<Option<(Table, Storage)>> {
+pub fn describe(
+    client: &mut Client,
+    server: &Server,
+    name: &TableName,
+) -> Result<Option<(Table, Storage)>> {
+    let (quoted, (_, lock_rights)) = (server.table(name), server.holding_lock());
+    let lacking = NEWER_CATALOG.iter().filter(|(_, since, _)| server.release < *since);
+    let sql = lacking.fold(include_str!("describe.sql").to_owned(), |sql, (newer, _, older)| {
+        sql.replace(newer, older)
+    });
     // Read first, so that a change in between makes the description look stale, never fresh.
-    let revision = revisions(client, [name].into_iter())?.concat();
-    let Some(json) = one_text(client, include_str!("describe.sql"), &PostgresDialect.table(name))?
-    else {
+    let revision = revisions(client, std::slice::from_ref(&quoted))?.concat();
+    let Some(json) = one_text(client, &sql, &[&quoted, lock_rights])? else {
         return Ok(None);
     };
     let described: Described = serde_json::from_str(&json)
@@ -142,9 +169,10 @@ pub fn describe(client: &mut Client, name: &TableName) -> Result<Option<(Table, 
     let parsed = || written().filter(|attribute| !has_binary_form(&column_type(&attribute.types)));
     // COPY is binary or text as a whole, so one column that only the server can parse decides.
     let binary = parsed().next().is_none();
+    let is_view = described.kind == "v";
     let storage = Storage {
         copies: described.copies,
-        may_lock: described.may_lock,
+        may_lock: described.may_lock && (!is_view || server.release >= Release::V12),
         reads_zone: (parsed().flat_map(|attribute| &attribute.types))
             .any(|ty| ty.name.starts_with("tstz") || ty.name.ends_with("tz")),
         wires: attributes.iter().filter_map(|it| Some(wire(it.types.first()?))).collect(),
@@ -154,7 +182,6 @@ pub fn describe(client: &mut Client, name: &TableName) -> Result<Option<(Table, 
         key.numbers.iter().map(|&n| attributes.iter().position(|it| it.number == n)).collect()
     };
     let primary_key = described.unique_keys.iter().find(|key| key.primary).and_then(places);
-    let is_view = described.kind == "v";
     let table = Table {
         name: name.clone(),
         columns: attributes.iter().map(|attribute| column(attribute, binary, is_view)).collect(),

@@ -1,4 +1,5 @@
--- The table $1 as one JSON object, or no row if there is none.
+-- The table $1 as one JSON object, or no row if there is none. $2 lists the rights that let us lock it.
+-- It keeps to PostgreSQL 9.4, but for what catalog.rs replaces.
 WITH RECURSIVE attribute AS (
     SELECT * FROM pg_catalog.pg_attribute
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped
@@ -9,7 +10,7 @@ WITH RECURSIVE attribute AS (
     SELECT attnum, depth + 1,
            CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END,
            CASE typtype WHEN 'd' THEN typtypmod ELSE modifier END
-    FROM layer JOIN pg_catalog.pg_type t USING (oid)
+    FROM layer JOIN pg_catalog.pg_type t ON t.oid = layer.oid
     WHERE typtype = 'd' OR (typinput = 'array_in'::regproc AND typdelim = ',')
 ), emptied (oid) AS (
     -- The table, and all that a DELETE on it reaches: its partitions, or the tables under a view.
@@ -27,9 +28,9 @@ SELECT json_build_object(
     'kind', c.relkind,
     'volatile', c.relpersistence <> 'p',
     'copies', NOT c.relhasrules AND NOT row_security_active(c.oid),
-    'may_lock', has_table_privilege(c.oid, 'INSERT, UPDATE, DELETE'),
+    'may_lock', has_table_privilege(c.oid, $2),
     'intercepts', c.relhasrules OR EXISTS (
-        SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (ARRAY(TABLE emptied)) AND NOT tgisinternal),
+        SELECT 1 FROM pg_catalog.pg_trigger WHERE tgrelid = ANY (ARRAY(TABLE emptied)) AND NOT tgisinternal),
     'comment', obj_description(c.oid, 'pg_class'),
     'cascades_to', (
         SELECT min(conrelid::regclass::text) FROM pg_catalog.pg_constraint
@@ -37,11 +38,11 @@ SELECT json_build_object(
           AND confdeltype IN ('c', 'n', 'd')),
     'unique_keys', ARRAY(
         SELECT json_build_object(
-            'primary', indisprimary, 'numbers', (indkey::int2[])[0:indnkeyatts - 1])
+            'primary', indisprimary, 'numbers', (indkey::int2[])[0:array_upper(indclass::oid[], 1)])
         FROM pg_catalog.pg_index
         WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL),
-    'columns', ARRAY(
-        SELECT json_build_object(
+    'columns', (
+        SELECT coalesce(json_agg(json_build_object(
             'number', a.attnum,
             'name', a.attname,
             'sql_type', format_type(a.atttypid, a.atttypmod),
@@ -50,24 +51,24 @@ SELECT json_build_object(
             'identity', a.attidentity,
             'generated', a.attgenerated <> '',
             'deterministic', coalesce(co.collisdeterministic, true),
-            'types', ARRAY(
-                SELECT json_build_object(
+            'types', (
+                SELECT json_agg(json_build_object(
                     'oid', b.oid::bigint,
                     'array_oid', b.typarray::bigint,
                     'cast', CASE WHEN b.oid = ANY ('{time, timetz, interval}'::regtype[])
                         THEN format_type(b.oid, layer.modifier)
-                        ELSE format('%s.%I', b.typnamespace::regnamespace, b.typname) END,
+                        ELSE format('%I.%I', n.nspname, b.typname) END,
                     'name', b.typname,
-                    'built_in', b.typnamespace = 'pg_catalog'::regnamespace,
+                    'built_in', n.nspname = 'pg_catalog',
                     'is_enum', b.typtype = 'e',
-                    'modifier', layer.modifier)
-                FROM layer JOIN pg_catalog.pg_type b USING (oid)
-                WHERE layer.attnum = a.attnum AND b.typtype <> 'd'
-                ORDER BY layer.depth))
+                    'modifier', layer.modifier) ORDER BY layer.depth)
+                FROM layer JOIN pg_catalog.pg_type b ON b.oid = layer.oid
+                JOIN pg_catalog.pg_namespace n ON n.oid = b.typnamespace
+                WHERE layer.attnum = a.attnum AND b.typtype <> 'd')
+        ) ORDER BY a.attnum), '[]')
         FROM attribute a
         JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
         LEFT JOIN pg_catalog.pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
-        LEFT JOIN pg_catalog.pg_collation co ON co.oid = a.attcollation
-        ORDER BY a.attnum))
+        LEFT JOIN pg_catalog.pg_collation co ON co.oid = a.attcollation))
 FROM pg_catalog.pg_class c
 WHERE c.oid = to_regclass($1)

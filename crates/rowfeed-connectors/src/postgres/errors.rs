@@ -58,6 +58,10 @@ fn kind(error: &ServerError) -> ErrorKind {
         (_, "2200H" | "22P03" | "22P04") => false,
         // Bad data, a constraint, a view's check, a value past a limit, a trigger's RAISE.
         ("22" | "23" | "44" | "54", _) | (_, "P0001") => true,
+        // Greenplum 6 cannot move a row to another partition.
+        (_, "0A000") if error.routine == "checkPartitionUpdate" => true,
+        // Greenplum has lost a segment, or the link to one.
+        (_, "58M01" | "25M01") => return ErrorKind::Transient,
         // Connection, rollback, resources, operator; a standby, a lock or idle timeout, a disk.
         ("08" | "40" | "53" | "57", _) | (_, "25006" | "55P03" | "25P03" | "58030") => {
             return ErrorKind::Transient;

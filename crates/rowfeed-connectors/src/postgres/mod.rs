@@ -1,4 +1,4 @@
-//! PostgreSQL as a target.
+//! PostgreSQL, or Greenplum, as a target.
 //!
 //! Nothing that it does outlives a transaction, so it works through a pooler in transaction mode:
 //! there are no named statements, session settings or temporary tables.
@@ -9,6 +9,7 @@ pub mod client;
 mod dialect;
 mod errors;
 pub mod replication;
+mod server;
 mod types;
 mod write;
 
@@ -24,8 +25,8 @@ use rowfeed_model::{Error, Result, Stop, Type};
 
 use catalog::Storage;
 use client::{Client, Param, Settings};
-use dialect::PostgresDialect;
 use errors::{classify, classify_widening};
+use server::{Release, Server};
 
 /// Setting a COPY up takes time that grows with the square of its first thousand rows, so one of
 /// about that size is quicker in parts. Measured on PostgreSQL 15.
@@ -49,12 +50,14 @@ impl Target for Postgres {
 
     fn connect(&self, _: Access, stop: &Stop) -> Result<Box<dyn Connection>> {
         let client = Client::connect(&self.settings, stop)?;
-        Ok(Box::new(Session { client, storage: HashMap::new(), overlaps: false }))
+        let server = Server::of(&client).map_err(|error| error.context(self.label()))?;
+        Ok(Box::new(Session { client, server, storage: HashMap::new(), overlaps: false }))
     }
 }
 
 struct Session {
     client: Client,
+    server: &'static Server,
     /// What `describe` has learnt beyond what the engine needs.
     storage: HashMap<TableName, Storage>,
     overlaps: bool,
@@ -64,13 +67,13 @@ impl Session {
     fn writer<'a>(&'a mut self, table: &'a Table) -> Result<write::Writer<'a>> {
         let undescribed = || Error::fatal(format!("{} was written before it was read", table.name));
         let storage = self.storage.get(&table.name).ok_or_else(undescribed)?;
-        Ok(write::Writer { client: &mut self.client, table, storage })
+        Ok(write::Writer { client: &mut self.client, server: self.server, table, storage })
     }
 }
 
 impl Connection for Session {
     fn dialect(&self) -> &'static dyn Dialect {
-        &PostgresDialect
+        self.server
     }
 
     fn send(&mut self, sql: &str) -> Result<()> {
@@ -91,7 +94,7 @@ impl Connection for Session {
     }
 
     fn describe(&mut self, name: &TableName) -> Result<Option<Table>> {
-        let described = catalog::describe(&mut self.client, name)?;
+        let described = catalog::describe(&mut self.client, self.server, name)?;
         Ok(described.map(|(table, storage)| {
             self.storage.insert(name.clone(), storage);
             table
@@ -100,10 +103,11 @@ impl Connection for Session {
 
     fn hold(&mut self, tables: &[&Table], zone: &Zone) -> Result<bool> {
         for table in tables {
-            let name = PostgresDialect.table(&table.name);
+            let name = self.server.table(&table.name);
             let Storage { may_lock, reads_zone, .. } = *self.writer(table)?.storage;
             if may_lock {
-                self.client.defer(&format!("LOCK TABLE ONLY {name} IN ROW EXCLUSIVE MODE"));
+                let (mode, _) = self.server.holding_lock();
+                self.client.defer(&format!("LOCK TABLE ONLY {name} IN {mode} MODE"));
             }
             if reads_zone {
                 let hours = f64::from(zone.offset(Timestamp::now())) / 3600.0;
@@ -111,7 +115,8 @@ impl Connection for Session {
                 self.client.defer(&format!("SET LOCAL TIME ZONE {zone}"));
             }
         }
-        let revisions = catalog::revisions(&mut self.client, tables.iter().map(|it| &it.name))?;
+        let names = Vec::from_iter(tables.iter().map(|table| self.server.table(&table.name)));
+        let revisions = catalog::revisions(&mut self.client, &names)?;
         Ok(revisions.iter().eq(tables.iter().map(|table| &table.revision)))
     }
 
@@ -155,7 +160,9 @@ impl Connection for Session {
     }
 
     fn widen(&mut self, table: &Table, column: &Column, to: &Type) -> Result<()> {
-        self.client.batch(&dialect::widen(table, column, to)).map_err(classify_widening)
+        self.client
+            .batch(&dialect::widen(self.server, table, column, to))
+            .map_err(classify_widening)
     }
 
     fn create_types(&mut self, table: &SourceTable) -> Result<Vec<String>> {
@@ -164,6 +171,9 @@ impl Connection for Session {
 
     /// Some hosts withhold the function, and a call that fails would end the transaction.
     fn lane(&mut self) -> Result<Option<String>> {
+        if self.server.is_greenplum || self.server.release < Release::V10 {
+            return Ok(None);
+        }
         let may =
             "SELECT 1 WHERE has_function_privilege('pg_catalog.pg_control_system()', 'EXECUTE')";
         if self.query(may, &[])?.rows.is_empty() {
@@ -175,7 +185,7 @@ impl Connection for Session {
     }
 
     fn create_like(&mut self, name: &TableName, model: &TableName) -> Result<Vec<String>> {
-        let (name, model) = (PostgresDialect.table(name), PostgresDialect.table(model));
+        let (name, model) = (self.server.table(name), self.server.table(model));
         Ok(vec![format!("CREATE TABLE {name} (LIKE {model} INCLUDING ALL)")])
     }
 }

@@ -3,24 +3,26 @@
 use rowfeed_model::change::SourceTable;
 use rowfeed_model::{Error, Result};
 
+use super::catalog::looked_up;
 use super::client::Client;
 use super::query;
 
-/// Those of the types in the JSON array `$1` that are missing, and whether their schemas are too.
-const MISSING: &str = "
-    SELECT name, to_regnamespace(quote_ident((parse_ident(name, false))[1])) IS NULL
-    FROM json_array_elements_text($1::json) AS types (name) WHERE to_regtype(name) IS NULL";
+/// Gives a row if the schema of the type `$1` exists.
+const SCHEMA: &str =
+    "SELECT 1 FROM pg_catalog.pg_namespace WHERE strpos($1, quote_ident(nspname) || '.') = 1";
 
 /// The statements that create those of the table's types that the database lacks.
 pub fn create_missing(client: &mut Client, table: &SourceTable) -> Result<Vec<String>> {
     let creatable = table.prerequisites.iter().map(|(name, _)| name.as_str());
     let used = table.columns.iter().map(|column| column.sql_type.trim_end_matches("[]"));
-    let names = serde_json::Value::from_iter(creatable.chain(used)).to_string();
+    let names = Vec::from_iter(creatable.chain(used));
+    let sql = format!("SELECT found FROM {}", looked_up("to_regtype", names.len()));
+    let found = query(client, &sql, &names)?.rows.into_iter().flatten();
     let mut statements = Vec::new();
-    for row in query(client, MISSING, &[&names])?.rows {
-        let [Some(name), Some(lacks_schema)] = &row[..] else { continue };
+    for (name, _) in names.into_iter().zip(found).filter(|(_, found)| found.is_none()) {
+        let lacks_schema = query(client, SCHEMA, &[name])?.rows.is_empty();
         // Even with IF NOT EXISTS, creating a schema takes a right.
-        let is_needed = |it: &&String| lacks_schema == "t" || !it.starts_with("CREATE SCHEMA");
+        let is_needed = |it: &&String| lacks_schema || !it.starts_with("CREATE SCHEMA");
         let own = table.prerequisites.iter().filter(|(own, _)| own == name).map(|(_, it)| it);
         let own: Vec<String> = own.filter(is_needed).cloned().collect();
         // An extension is code, and its administrator's to install.

@@ -6,8 +6,8 @@ use rowfeed_model::target::{Dialect, EachRow, Reply, STAGE, Stage, Table};
 
 use super::catalog::Storage;
 use super::client::{Client, ClientError, Param};
-use super::dialect::PostgresDialect;
 use super::errors::{classify, classify_selecting};
+use super::server::Server;
 
 /// Of `text` and `text[]`.
 const TEXT_OIDS: (u32, u32) = (25, 1009);
@@ -16,6 +16,7 @@ const BINARY_TRAILER: &[u8] = b"\xff\xff";
 
 pub struct Writer<'a> {
     pub client: &'a mut Client,
+    pub server: &'a Server,
     pub table: &'a Table,
     pub storage: &'a Storage,
 }
@@ -25,11 +26,11 @@ impl Writer<'_> {
     pub fn insert(&mut self, columns: &[usize], rows: &[&[u8]]) -> Result<()> {
         let table = self.table;
         let names: Vec<_> =
-            columns.iter().map(|&at| PostgresDialect.quote(&table.columns[at].name)).collect();
-        let destination = format!("{} ({})", PostgresDialect.table(&table.name), names.join(", "));
+            columns.iter().map(|&at| self.server.quote(&table.columns[at].name)).collect();
+        let destination = format!("{} ({})", self.server.table(&table.name), names.join(", "));
         if !self.storage.copies {
             let cells: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
-            let (cells, given) = (cells.join(", "), PostgresDialect.keep_given_keys());
+            let (cells, given) = (cells.join(", "), self.server.keep_given_keys());
             let sql = format!("INSERT INTO {destination} {given} SELECT {cells} FROM {STAGE} AS s");
             return self
                 .query_staged(Stage { table, columns, rows, masks: &[], by_index: false }, &sql)
@@ -96,11 +97,13 @@ impl Writer<'_> {
             .iter()
             .map(|array| Param::Binary { oid: array.oid, bytes: &array.bytes })
             .collect();
-        if stage.by_index {
+        // Greenplum has nested loops off already, and would be left without a way to join.
+        let by_index = stage.by_index && !self.server.is_greenplum;
+        if by_index {
             self.client.defer(&set_scans("off"));
         }
         let reply = run(self.client, &sql, &params)?;
-        if stage.by_index {
+        if by_index {
             self.client.defer(&set_scans("DEFAULT"));
         }
         Ok(reply)

@@ -58,7 +58,7 @@ impl Dialect for SqliteDialect {
         format!("hex({bytes})")
     }
 
-    fn create_marked(&self, name: &TableName, definitions: &str) -> Vec<String> {
+    fn create_marked(&self, name: &TableName, definitions: &str, _key: &str) -> Vec<String> {
         vec![format!("CREATE TABLE {} ( /* {} */\n{definitions}\n)", self.table(name), Table::MARK)]
     }
 

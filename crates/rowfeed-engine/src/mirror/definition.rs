@@ -88,14 +88,16 @@ impl Preparation {
             definition(dialect, source, column) + not_null
         };
         let mut definitions: Vec<String> = source.columns.iter().enumerate().map(define).collect();
-        if !source.key.is_empty() {
-            let key = source.key.iter().map(|&at| dialect.quote(&source.columns[at].name));
-            let key = format!("PRIMARY KEY ({})", key.collect::<Vec<_>>().join(", "));
+        let key = source.key.iter().map(|&at| dialect.quote(&source.columns[at].name));
+        let key = key.collect::<Vec<_>>().join(", ");
+        let placement = dialect.placement(&key);
+        if !key.is_empty() {
+            let key = format!("PRIMARY KEY ({key})");
             self.key_statement = dialect.add_constraint(name, &key);
             definitions.extend(self.key_statement.is_none().then_some(key));
         }
         let (table, definitions) = (dialect.table(name), definitions.join(",\n  "));
-        self.statements.push(format!("CREATE TABLE {table} (\n  {definitions}\n)"));
+        self.statements.push(format!("CREATE TABLE {table} (\n  {definitions}\n){placement}"));
         self.notes.push(format!("created the table {name}"));
         Ok(())
     }

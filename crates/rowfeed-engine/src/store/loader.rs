@@ -75,7 +75,8 @@ impl<'p> Loader<'p> {
             return Ok(self.routes.set(name, self.router.route(db, name)?));
         }
         let mode = self.router.outlet.spec.mode;
-        if mode.merges() || (mode.is_keyed() && !plan.key_is_unique()) {
+        let may_race = plan.key_is_unique() && !db.dialect.updates_lock_tables();
+        if mode.merges() || (mode.is_keyed() && !may_race) {
             db.lock(&table.to_string())?;
         }
         Ok(route)

@@ -67,14 +67,19 @@ impl Change {
         all.merge(needs);
         self.summaries.push(format!("created the table {name}"));
         let mut definitions = self.add_columns(db, router, &all);
+        let mut key_names = String::new();
         if outlet.spec.mode.is_keyed() {
+            let given =
+                all.key.iter().map(|field| self.result.column(&db.dialect.column_name(field)));
+            self.result.primary_key = given.flatten().collect();
             let key = Plan::new(outlet, &name, Some(self.result.clone().into()), db.dialect)?.key;
             let names = key.iter().map(|&at| db.dialect.quote(&self.result.columns[at].name));
-            definitions.push(format!("PRIMARY KEY ({})", names.collect::<Vec<_>>().join(", ")));
+            key_names = names.collect::<Vec<_>>().join(", ");
+            definitions.push(format!("PRIMARY KEY ({key_names})"));
             self.result.primary_key = key;
         }
-        self.statements =
-            db.dialect.create_marked(&name, &format!("  {}", definitions.join(",\n  ")));
+        let definitions = format!("  {}", definitions.join(",\n  "));
+        self.statements = db.dialect.create_marked(&name, &definitions, &key_names);
         Ok(())
     }
 
@@ -94,7 +99,7 @@ impl Change {
             let spec = &router.outlet.spec;
             let is_named =
                 |key: &String| db.dialect.column_name(key).to_lowercase() == name.to_lowercase();
-            let is_key = spec.mode.is_keyed() && spec.key.iter().any(is_named);
+            let is_key = spec.mode.is_keyed() && spec.key.iter().chain(&needs.key).any(is_named);
             let inferred = new.ty.as_ref().map(|ty| if is_key { key_type(ty) } else { ty.clone() });
             let ty = declared.or(inferred).unwrap_or(Type::TEXT);
             let sql_type = router.outlet.listing(&new.field).and_then(|it| it.sql_type.clone());

@@ -28,6 +28,11 @@ pub trait Dialect: Sync {
         None
     }
 
+    /// An update or a delete locks its whole table, so jobs that insert too had better take turns.
+    fn updates_lock_tables(&self) -> bool {
+        false
+    }
+
     /// Waits until no other transaction has taken `key`, and takes it. `None` where a transaction
     /// that writes has the database to itself.
     fn lock(&self, key: u64) -> Option<String>;
@@ -43,11 +48,28 @@ pub trait Dialect: Sync {
     /// The type and constraint of a primary key that numbers rows, never reusing a number.
     fn serial_key(&self) -> &'static str;
 
+    /// The right that inserting takes besides, if this column is a [`serial_key`](Self::serial_key).
+    fn serial_right(&self, _table: &TableName, _column: &str) -> Option<String> {
+        None
+    }
+
     /// An expression that gives bytes as hex digits.
     fn hex(&self, bytes: &str) -> String;
 
-    /// Creates a table with these definitions that carries `Table::MARK`.
-    fn create_marked(&self, name: &TableName, definitions: &str) -> Vec<String>;
+    /// What follows the definitions of a new table whose primary key is, or will be, this list of
+    /// columns. The list is empty if there is none.
+    fn placement(&self, _key: &str) -> String {
+        String::new()
+    }
+
+    /// Creates a table with these definitions that carries `Table::MARK`. `key` is as for
+    /// [`placement`](Self::placement).
+    fn create_marked(&self, name: &TableName, definitions: &str, key: &str) -> Vec<String>;
+
+    /// Creates an index on a list of a new table's columns. The name is for a database that needs one.
+    fn create_index(&self, name: &str, table: &TableName, columns: &str) -> String {
+        format!("CREATE INDEX IF NOT EXISTS {name} ON {} ({columns})", self.table(table))
+    }
 
     /// A query for the names of the schemas that match parameter 1 in any letter case, an exact
     /// match first. `None` where there are no schemas.

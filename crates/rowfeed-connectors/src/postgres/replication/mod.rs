@@ -39,7 +39,7 @@ pub use slot::{Slot, SlotStatus, slots};
 use survey::Survey;
 
 use super::client::Settings;
-use super::dialect::PostgresDialect;
+use super::server::Server;
 
 /// The source of a job that reads a `postgres://` database. Nothing is connected yet.
 pub fn open(job: &Job) -> Result<Box<dyn Source>> {
@@ -86,7 +86,7 @@ pub fn scan(
     each: &mut dyn FnMut(&[Datum<'_>]) -> Result<()>,
 ) -> Result<()> {
     let session = &mut Session::open(&Settings::parse(url)?, stop)?;
-    let name = PostgresDialect.table(&table.name);
+    let name = Server::POSTGRES.table(&table.name);
     let kind = format!("SELECT relkind FROM pg_class WHERE oid = {}::regclass", literal(&name));
     let columns = table.columns.iter().map(|column| &column.name);
     let query = catalog::select(columns, &name, session.row(&kind)? == ["p"]);

@@ -53,8 +53,12 @@ impl Ledger {
         db.lock(POSITIONS)?;
         let dialect = db.dialect;
         let new_schema = schema::create_missing(db, schema)?;
-        let statements: Vec<_> =
-            new_schema.into_iter().chain(definitions(dialect, schema)).collect();
+        let mut statements = Vec::from_iter(new_schema);
+        for (table, own) in TABLES.into_iter().zip(definitions(dialect, schema)) {
+            if db.table(&name(schema, table))?.is_none() {
+                statements.extend(own);
+            }
+        }
         let refused = |error: Error| match error.kind {
             ErrorKind::Fatal => error
                 .context("could not create rowfeed's own tables")
@@ -122,6 +126,7 @@ fn for_administrator(dialect: &dyn Dialect, schema: Option<&str>, statements: &[
     let tables = TABLES.map(|table| dialect.table(&name(schema, table))).join(", ");
     let usage = schema.map(|schema| format!("USAGE ON SCHEMA {}", dialect.quote(schema)));
     let rights = usage.into_iter().chain([format!("SELECT, INSERT, UPDATE, DELETE ON {tables}")]);
+    let rights = rights.chain(dialect.serial_right(&name(schema, REJECTS), "id"));
     let grants: String = rights.map(|right| format!("\nGRANT {right} TO <this role>;")).collect();
     format!(
         "name a schema in which this role may create them with --rowfeed-schema, or have the \
@@ -130,32 +135,35 @@ fn for_administrator(dialect: &dyn Dialect, schema: Option<&str>, statements: &[
     )
 }
 
-fn definitions(dialect: &dyn Dialect, schema: Option<&str>) -> [String; 3] {
+/// The statements that create each of [`TABLES`].
+fn definitions(dialect: &dyn Dialect, schema: Option<&str>) -> [Vec<String>; 2] {
     let [positions, rejects] = TABLES.map(|table| dialect.table(&name(schema, table)));
     let [text, integer, bytes, time] =
         [Type::TEXT, Type::Int64, Type::Bytes, Type::INSTANT].map(|ty| dialect.type_name(&ty));
     let id = dialect.serial_key();
+    let [by_lane, by_id] = ["job, target, lane", "id"].map(|key| dialect.placement(key));
+    let (index, place) = (format!("{REJECTS}_place"), "job, target, lane, byte_offset");
     [
-        format!(
+        vec![format!(
             "CREATE TABLE IF NOT EXISTS {positions} (
   job {text} NOT NULL, target {text} NOT NULL, lane {text} NOT NULL,
   epoch {integer} NOT NULL, revision {integer} NOT NULL, position {text},
   loaded {integer} NOT NULL, filtered {integer} NOT NULL,
   duplicates {integer} NOT NULL, rejected {integer} NOT NULL,
   updated_at {time} NOT NULL, version {integer} NOT NULL,
-  PRIMARY KEY (job, target, lane))"
-        ),
-        format!(
-            "CREATE TABLE IF NOT EXISTS {rejects} (
+  PRIMARY KEY (job, target, lane)){by_lane}"
+        )],
+        vec![
+            format!(
+                "CREATE TABLE IF NOT EXISTS {rejects} (
   id {id},
   job {text} NOT NULL, target {text} NOT NULL, lane {text} NOT NULL,
   source {text} NOT NULL, line {integer} NOT NULL, byte_offset {integer} NOT NULL,
   column_name {text}, reason {text} NOT NULL, record {bytes} NOT NULL, context {text} NOT NULL,
-  rejected_at {time} NOT NULL, version {integer} NOT NULL)"
-        ),
-        format!(
-            "CREATE INDEX IF NOT EXISTS {REJECTS}_place ON {rejects} (job, target, lane, byte_offset)"
-        ),
+  rejected_at {time} NOT NULL, version {integer} NOT NULL){by_id}"
+            ),
+            dialect.create_index(&index, &name(schema, REJECTS), place),
+        ],
     ]
 }
 

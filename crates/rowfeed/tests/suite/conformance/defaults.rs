@@ -1,8 +1,8 @@
 //! An absent field takes its column's default, and a null is NULL.
 
-use crate::support::{Scene, lines, on_every_database};
+use crate::support::{Scene, in_every_dialect, lines};
 
-on_every_database!(
+in_every_dialect!(
     absent_and_null_differ_in_any_mix_and_order,
     serials_follow_the_order_of_the_input,
     a_given_serial_is_kept_beside_an_absent_one,

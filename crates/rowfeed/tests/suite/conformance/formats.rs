@@ -3,9 +3,9 @@
 use rowfeed_testkit::events::{self, Encoding, Event};
 
 use super::ids;
-use crate::support::{Scene, lines, on_every_database};
+use crate::support::{Scene, in_every_dialect, lines};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     every_format_gives_the_same_rows,
     every_compression_gives_the_same_rows,
     generated_events_arrive_whole_in_every_encoding,

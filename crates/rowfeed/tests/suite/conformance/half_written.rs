@@ -1,8 +1,8 @@
 //! A file that ends in the middle of a record, or of a character.
 
-use crate::support::{Scene, on_every_database};
+use crate::support::{Scene, in_every_dialect};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     a_completed_line_takes_the_place_of_its_reject,
     half_a_character_is_a_reject_until_it_is_whole,
 );

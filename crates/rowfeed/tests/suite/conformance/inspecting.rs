@@ -1,9 +1,9 @@
 //! `preview` and `check`, which write nothing.
 
 use super::ids;
-use crate::support::{Scene, on_every_database};
+use crate::support::{Scene, in_every_dialect};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     preview_shows_rows_and_ddl_and_writes_nothing,
     preview_shows_changes_without_making_them,
     check_passes_a_sound_job_and_writes_nothing,

@@ -1,9 +1,9 @@
 //! What only a job file can say: several outputs and declared columns.
 
 use super::ids;
-use crate::support::{Counts, Scene, on_every_database};
+use crate::support::{Counts, Scene, in_every_dialect};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     each_output_has_its_own_query_mode_and_rejects,
     outputs_in_one_database_commit_together,
     each_database_keeps_its_own_position,

@@ -1,9 +1,9 @@
 //! Dedupe and upsert.
 
 use super::ids;
-use crate::support::{Counts, Scene, lines, on_every_database};
+use crate::support::{Counts, Scene, in_every_dialect, lines};
 
-on_every_database!(
+in_every_dialect!(
     dedupe_keeps_the_first_of_each_key,
     upsert_keeps_the_last_of_each_key,
     a_composite_key_needs_no_index,
@@ -84,12 +84,14 @@ fn an_older_version_never_replaces_a_newer_one(scene: &Scene) {
 }
 
 fn keys_that_the_database_holds_equal_are_one_key(scene: &Scene) {
-    scene.sql(&format!("CREATE TABLE t (k {}, v int)", scene.caseless_text()));
-    load(scene, "k,v\nAnn,1\nann,2\nBob,3\nANN,4\n", "--mode upsert --key k", [4, 0, 0]);
-    load(scene, "k,v\nbob,5\nCy,6\ncy,7\n", "--mode dedupe --key k", [1, 2, 0]);
-    assert_eq!(scene.sql("SELECT * FROM t ORDER BY v"), "Bob|3\nAnn|4\nCy|6");
+    if let Some(text) = scene.caseless_text() {
+        scene.sql(&format!("CREATE TABLE t (k {text}, v int)"));
+        load(scene, "k,v\nAnn,1\nann,2\nBob,3\nANN,4\n", "--mode upsert --key k", [4, 0, 0]);
+        load(scene, "k,v\nbob,5\nCy,6\ncy,7\n", "--mode dedupe --key k", [1, 2, 0]);
+        assert_eq!(scene.sql("SELECT * FROM t ORDER BY v"), "Bob|3\nAnn|4\nCy|6");
+    }
 
-    scene.sql("DROP TABLE t; CREATE TABLE t (k numeric, v int)");
+    scene.sql("DROP TABLE IF EXISTS t; CREATE TABLE t (k numeric, v int)");
     load(scene, "k,v\n1.5,1\n1.50,2\n2,3\n2.0,4\n", "--mode upsert --key k", [4, 0, 0]);
     assert_eq!(scene.sql("SELECT v FROM t ORDER BY v"), "2\n4");
 }

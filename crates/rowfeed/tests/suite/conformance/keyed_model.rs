@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use crate::support::{Scene, lines, on_every_database};
+use crate::support::{Scene, in_every_dialect, lines};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     dedupe_equals_the_model,
     upsert_equals_the_model,
     upsert_by_version_equals_the_model,

@@ -1,9 +1,9 @@
 //! Memory is bounded, and input past a limit is refused.
 
 use super::ids;
-use crate::support::{Scene, lines, on_every_database};
+use crate::support::{Scene, in_every_dialect, lines};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     memory_does_not_grow_with_a_transaction,
     a_record_past_the_size_limit_stops_the_job_at_its_place,
     deep_nesting_costs_one_record,

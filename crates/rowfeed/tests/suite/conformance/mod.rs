@@ -34,13 +34,14 @@ impl Scene {
         }
     }
 
-    /// A type of text in which `Ann` equals `ann`.
-    fn caseless_text(&self) -> &'static str {
+    /// A type of text in which `Ann` equals `ann`. Our PostgreSQL 9.5 comes without one.
+    fn caseless_text(&self) -> Option<&'static str> {
         match self.dialect() {
-            Dialect::Sqlite => "text COLLATE NOCASE",
+            Dialect::Sqlite => Some("text COLLATE NOCASE"),
+            Dialect::Postgres if self.stand_in().is_some() => None,
             Dialect::Postgres => {
                 self.sql("CREATE EXTENSION IF NOT EXISTS citext");
-                "citext"
+                Some("citext")
             }
         }
     }
@@ -64,7 +65,7 @@ impl Scene {
                 "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
                  AS $$ BEGIN RAISE '{message}'; END $$;
                  CREATE TRIGGER refuse BEFORE INSERT ON t FOR EACH ROW WHEN ({condition})
-                 EXECUTE FUNCTION refuse()"
+                 EXECUTE PROCEDURE refuse()"
             ),
         });
     }

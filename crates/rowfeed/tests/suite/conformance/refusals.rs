@@ -1,9 +1,9 @@
 //! A bad record costs one record, whoever finds it, until there are so many that the job is wrong.
 
 use super::ids;
-use crate::support::{Scene, lines, on_every_database};
+use crate::support::{Scene, in_every_dialect, lines};
 
-on_every_database!(
+in_every_dialect!(
     a_poison_record_is_kept_once_with_its_place,
     each_kind_of_constraint_costs_one_record,
     refusals_are_found_wherever_they_are,

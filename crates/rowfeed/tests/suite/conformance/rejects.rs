@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use crate::support::{Scene, on_every_database};
+use crate::support::{Scene, in_every_dialect};
 
-on_every_database!(
+in_every_dialect!(
     a_mended_reject_loads_once,
     a_replay_sees_the_original_place,
     a_replay_overwrites_only_when_told_to,

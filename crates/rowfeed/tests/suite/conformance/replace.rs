@@ -1,9 +1,9 @@
 //! `--mode replace`.
 
 use super::ids;
-use crate::support::{Scene, on_every_database};
+use crate::support::{Scene, in_every_dialect};
 
-on_every_database!(
+in_every_dialect!(
     every_input_is_read_again_and_positions_start_over,
     a_reject_rolls_it_back_unless_allowed,
     a_killed_replace_leaves_the_old_rows,

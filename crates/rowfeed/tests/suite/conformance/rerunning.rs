@@ -3,9 +3,9 @@
 use std::os::unix::fs::symlink;
 
 use super::ids;
-use crate::support::{Counts, Dialect, Scene, on_every_database};
+use crate::support::{Counts, Dialect, Scene, in_every_dialect};
 
-on_every_database!(
+in_every_dialect!(
     a_loaded_file_is_skipped_unless_asked_for_again,
     a_grown_file_loads_its_new_part,
     a_half_written_line_loads_once_it_is_whole,

@@ -1,8 +1,8 @@
 //! Queries that shape records, and templates that pick their tables.
 
-use crate::support::{Counts, Scene, lines, on_every_database};
+use crate::support::{Counts, Scene, in_every_dialect, lines};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     a_query_shapes_and_filters,
     a_records_rows_stand_or_fall_together,
     a_records_rows_fall_together_across_tables,

@@ -1,9 +1,9 @@
 //! A strict output loads all that comes before a bad record, and nothing from there on.
 
 use super::ids;
-use crate::support::{Scene, lines, on_every_database};
+use crate::support::{Scene, in_every_dialect, lines};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     a_file_loads_up_to_the_bad_record_and_goes_on_once_it_is_mended,
     a_followed_pipe_loads_up_to_the_bad_record,
 );

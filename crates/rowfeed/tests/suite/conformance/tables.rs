@@ -1,9 +1,9 @@
 //! Tables that rowfeed creates and changes, and tables that are the user's.
 
 use super::ids;
-use crate::support::{Scene, lines, on_every_database};
+use crate::support::{Scene, in_every_dialect, lines};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     the_note_on_a_text_column_names_a_step_that_works,
     a_key_is_never_a_decimal,
     a_new_field_adds_a_column_and_keeps_its_first_value,

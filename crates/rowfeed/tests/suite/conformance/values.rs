@@ -1,8 +1,8 @@
 //! No value changes silently.
 
-use crate::support::{Dialect, Scene, on_every_database};
+use crate::support::{Dialect, Scene, in_every_dialect};
 
-on_every_database!(direct:
+in_every_dialect!(direct:
     nul_never_cuts_a_string,
     bytes_load_as_text_only_if_they_are_utf8,
     big_integers_keep_every_digit_or_are_rejected,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::topic::{Pair, load, upsert};
-use crate::support::{Scene, lines, in_every_dialect};
+use crate::support::{Scene, in_every_dialect, lines};
 
 in_every_dialect!(direct:
     upserts_and_deletes_equal_the_model,

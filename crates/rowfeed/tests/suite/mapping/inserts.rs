@@ -5,65 +5,66 @@ use crate::support::{Counts, Scene, lines};
 
 #[test]
 fn any_expression_gives_a_column_its_value() {
-for scene in tables(
+    for scene in tables(
         "n serial, id varchar(9), twice int, tags text[], place int, k date, z int, d text DEFAULT 'd'",
     ) {
-    scene.sql("CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql AS 'SELECT 2 * $1'");
-    let mapping = [
-        ("id", "(j->>'id')::int + 1 as id -- a comment"),
-        ("twice", "twice((j->>'id')::int) doubled"),
-        ("tags", "array(select json_array_elements_text(j->'tags'))"),
-        ("place", "row_number() over (order by (j->>'id')::int desc)"),
-        ("k", "'2025-01-02'"),
-        ("z", "NULL"),
-        ("d", "DEFAULT"),
-    ];
-    job(&scene, DOCUMENTS, &mapping);
-    load(&scene, "{\"id\":1,\"tags\":[\"a\",\"b\\tc\"]}\n{\"id\":5}\n").loaded(2);
-    assert_eq!(
-        scene.sql("SELECT * FROM t"),
-        "1|2|2|{a,\"b\tc\"}|2|2025-01-02|NULL|d\n2|6|10|{}|1|2025-01-02|NULL|d"
-    );
-}
+        scene.sql("CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql AS 'SELECT 2 * $1'");
+        let mapping = [
+            ("id", "(j->>'id')::int + 1 as id -- a comment"),
+            ("twice", "twice((j->>'id')::int) doubled"),
+            ("tags", "array(select json_array_elements_text(j->'tags'))"),
+            ("place", "row_number() over (order by (j->>'id')::int desc)"),
+            ("k", "'2025-01-02'"),
+            ("z", "NULL"),
+            ("d", "DEFAULT"),
+        ];
+        job(&scene, DOCUMENTS, &mapping);
+        load(&scene, "{\"id\":1,\"tags\":[\"a\",\"b\\tc\"]}\n{\"id\":5}\n").loaded(2);
+        assert_eq!(
+            scene.sql("SELECT * FROM t"),
+            "1|2|2|{a,\"b\tc\"}|2|2025-01-02|NULL|d\n2|6|10|{}|1|2025-01-02|NULL|d"
+        );
+    }
 }
 
 #[test]
 fn a_record_gives_many_rows_or_none_and_its_rows_fall_together() {
-for scene in tables("id int, item int CHECK (item > 0)") {
-    let mapping = [("id", "j->>'id'"), ("item", "json_array_elements_text(j->'items')::int")];
-    job(&scene, &format!("{DOCUMENTS}filter: (j->>'id')::int <> 3"), &mapping);
-    let items = ["[1,2]", "[]", "[\"never read\"]", "[3,\"x\"]", "[4,-1]", "[5]"];
-    let input =
-        lines(items.iter().zip(1..), |(items, id)| format!("{{\"id\":{id},\"items\":{items}}}"));
-    load(&scene, input + "{\"items\":[6]}\n")
-        .counted(Counts { loaded: 2, filtered: 3, duplicates: 0, rejected: 2 })
-        .says("\"item\"");
-    assert_eq!(scene.sql("SELECT * FROM t"), "1|1\n1|2\n6|5");
-}
+    for scene in tables("id int, item int CHECK (item > 0)") {
+        let mapping = [("id", "j->>'id'"), ("item", "json_array_elements_text(j->'items')::int")];
+        job(&scene, &format!("{DOCUMENTS}filter: (j->>'id')::int <> 3"), &mapping);
+        let items = ["[1,2]", "[]", "[\"never read\"]", "[3,\"x\"]", "[4,-1]", "[5]"];
+        let input = lines(items.iter().zip(1..), |(items, id)| {
+            format!("{{\"id\":{id},\"items\":{items}}}")
+        });
+        load(&scene, input + "{\"items\":[6]}\n")
+            .counted(Counts { loaded: 2, filtered: 3, duplicates: 0, rejected: 2 })
+            .says("\"item\"");
+        assert_eq!(scene.sql("SELECT * FROM t"), "1|1\n1|2\n6|5");
+    }
 }
 
 #[test]
 fn whatever_an_expression_raises_is_a_reject_that_replays() {
-for scene in tables("id int, v int") {
-    scene.sql(
+    for scene in tables("id int, v int") {
+        scene.sql(
         "CREATE TABLE codes (id int, v int); INSERT INTO codes VALUES (1, 1), (2, 1), (2, 2), (3, 0), (5, 5);
          CREATE FUNCTION code(wanted int) RETURNS int LANGUAGE plpgsql AS $$
          DECLARE found int; BEGIN SELECT v INTO STRICT found FROM codes WHERE id = wanted; RETURN found; END $$",
     );
-    job(&scene, DOCUMENTS, &[("id", "j->>'id'"), ("v", "10 / code((j->>'id')::int)")]);
-    load(&scene, lines(1..=5, |id| format!("{{\"id\":{id}}}"))).loaded_and_rejected(2, 3);
-    scene
-        .run("rejects list --table t")
-        .says("division by zero")
-        .says("more than one row")
-        .says("\"v\"");
+        job(&scene, DOCUMENTS, &[("id", "j->>'id'"), ("v", "10 / code((j->>'id')::int)")]);
+        load(&scene, lines(1..=5, |id| format!("{{\"id\":{id}}}"))).loaded_and_rejected(2, 3);
+        scene
+            .run("rejects list --table t")
+            .says("division by zero")
+            .says("more than one row")
+            .says("\"v\"");
 
-    scene.sql("DELETE FROM codes WHERE v = 2; INSERT INTO codes VALUES (4, 2)");
-    scene.run("rejects replay --table t").loaded_and_rejected(2, 1);
-    job(&scene, DOCUMENTS, &[("id", "j->>'id'"), ("v", "-1")]);
-    scene.run("rejects replay --table t --job job.yml").loaded(1);
-    assert_eq!(scene.sql("SELECT * FROM t ORDER BY id"), "1|10\n2|10\n3|-1\n4|5\n5|2");
-}
+        scene.sql("DELETE FROM codes WHERE v = 2; INSERT INTO codes VALUES (4, 2)");
+        scene.run("rejects replay --table t").loaded_and_rejected(2, 1);
+        job(&scene, DOCUMENTS, &[("id", "j->>'id'"), ("v", "-1")]);
+        scene.run("rejects replay --table t --job job.yml").loaded(1);
+        assert_eq!(scene.sql("SELECT * FROM t ORDER BY id"), "1|10\n2|10\n3|-1\n4|5\n5|2");
+    }
 }
 
 #[test]

@@ -15,52 +15,60 @@ fn arrays(keys: &str) -> String {
 
 #[test]
 fn an_update_sets_every_match_and_inserts_nothing() {
-for scene in tables("id numeric(3,1), v int, first int") {
-    scene.sql("INSERT INTO t VALUES (1, 0, 0), (1, 9, 0), (2, 9, 0), (NULL, 0, 0)");
-    let keys = "mode: update\nkey: id\nupdate_columns: [id, v]\nupdate_if: into_table.v < ext.v";
-    job(&scene, &arrays(keys), MAPPING);
-    load(&scene, "[1.04,5]\n[2,5]\n[3,5]\n[null,5]\n").counted(Counts {
-        loaded: 1,
-        filtered: 2,
-        duplicates: 1,
-        rejected: 0,
-    });
-    assert_eq!(scene.sql("SELECT * FROM t ORDER BY 1, 2"), "1.0|5|0\n1.0|9|0\n2.0|9|0\nNULL|0|0");
-}
+    for scene in tables("id numeric(3,1), v int, first int") {
+        scene.sql("INSERT INTO t VALUES (1, 0, 0), (1, 9, 0), (2, 9, 0), (NULL, 0, 0)");
+        let keys =
+            "mode: update\nkey: id\nupdate_columns: [id, v]\nupdate_if: into_table.v < ext.v";
+        job(&scene, &arrays(keys), MAPPING);
+        load(&scene, "[1.04,5]\n[2,5]\n[3,5]\n[null,5]\n").counted(Counts {
+            loaded: 1,
+            filtered: 2,
+            duplicates: 1,
+            rejected: 0,
+        });
+        assert_eq!(
+            scene.sql("SELECT * FROM t ORDER BY 1, 2"),
+            "1.0|5|0\n1.0|9|0\n2.0|9|0\nNULL|0|0"
+        );
+    }
 }
 
 #[test]
 fn a_merge_matches_keys_as_the_database_does_and_never_null() {
-for scene in tables("id numeric, v int CHECK (v > 0), first int") {
-    job(&scene, &arrays("mode: merge\nkey: id\nupdate_columns: [v]"), MAPPING);
-    load(&scene, "[1.0,1]\n[null,2]\n[1.00,3]\n[null,4]\n[1,-5]\n").loaded_and_rejected(4, 1);
-    assert_eq!(scene.sql("SELECT * FROM t ORDER BY 1, 2"), "1.0|3|1\nNULL|2|2\nNULL|4|4");
-}
+    for scene in tables("id numeric, v int CHECK (v > 0), first int") {
+        job(&scene, &arrays("mode: merge\nkey: id\nupdate_columns: [v]"), MAPPING);
+        load(&scene, "[1.0,1]\n[null,2]\n[1.00,3]\n[null,4]\n[1,-5]\n").loaded_and_rejected(4, 1);
+        assert_eq!(scene.sql("SELECT * FROM t ORDER BY 1, 2"), "1.0|3|1\nNULL|2|2\nNULL|4|4");
+    }
 }
 
 #[test]
 fn a_bad_value_is_rejected_although_a_later_row_replaces_it() {
-for scene in tables("id int PRIMARY KEY, v numeric(2)") {
-    let keys = "format: json\nmode: merge\nsource_columns: [{name: id}, {name: v}]";
-    job(&scene, keys, &[]);
-    let input = lines(["1", "\"x\"", "100", "2"], |v| format!("{{\"id\":1,\"v\":{v}}}"));
-    load(&scene, input).loaded_and_rejected(2, 2).says("\"v\"");
-    assert_eq!(scene.sql("SELECT * FROM t"), "1|2");
-}
+    for scene in tables("id int PRIMARY KEY, v numeric(2)") {
+        let keys = "format: json\nmode: merge\nsource_columns: [{name: id}, {name: v}]";
+        job(&scene, keys, &[]);
+        let input = lines(["1", "\"x\"", "100", "2"], |v| format!("{{\"id\":1,\"v\":{v}}}"));
+        load(&scene, input).loaded_and_rejected(2, 2).says("\"v\"");
+        assert_eq!(scene.sql("SELECT * FROM t"), "1|2");
+    }
 }
 
 #[test]
 fn an_order_that_the_table_does_not_keep_picks_the_batchs_largest() {
-for scene in tables("id int, v int, first int") {
-    scene.sql("INSERT INTO t VALUES (1, 0, 99)");
-    job(&scene, &arrays("mode: merge\nkey: id\nupdate_columns: [v]\norder_by: [first]"), MAPPING);
-    load(&scene, "[1,5]\n[2,1]\n[2,7]\n[1,3]\n[2,null]\n").counted(Counts {
-        loaded: 2,
-        duplicates: 3,
-        ..Counts::default()
-    });
-    assert_eq!(scene.sql("SELECT * FROM t ORDER BY 1"), "1|5|99\n2|7|7");
-}
+    for scene in tables("id int, v int, first int") {
+        scene.sql("INSERT INTO t VALUES (1, 0, 99)");
+        job(
+            &scene,
+            &arrays("mode: merge\nkey: id\nupdate_columns: [v]\norder_by: [first]"),
+            MAPPING,
+        );
+        load(&scene, "[1,5]\n[2,1]\n[2,7]\n[1,3]\n[2,null]\n").counted(Counts {
+            loaded: 2,
+            duplicates: 3,
+            ..Counts::default()
+        });
+        assert_eq!(scene.sql("SELECT * FROM t ORDER BY 1"), "1|5|99\n2|7|7");
+    }
 }
 
 #[test]
@@ -93,7 +101,9 @@ fn rows_act_as_if_one_by_one_wherever_batches_end() {
     ];
     let ([postgres, greenplum], mut rng) = (tables("id int, v int, first int"), Rng::with_seed(6));
     let settings = [(&postgres, false), (&postgres, true), (&greenplum, false)];
-    for ((conditions, rule), (scene, index)) in rules.into_iter().flat_map(|rule| settings.map(|it| (rule, it))) {
+    for ((conditions, rule), (scene, index)) in
+        rules.into_iter().flat_map(|rule| settings.map(|it| (rule, it)))
+    {
         scene.sql("TRUNCATE t; DROP INDEX IF EXISTS by_id");
         if index {
             scene.sql("CREATE UNIQUE INDEX by_id ON t (id)");

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use rowfeed_model::Result;
 use rowfeed_model::job::Job;
 
-use crate::support::{Dialect, Scene, on_every_database};
+use crate::support::{Dialect, Scene, in_every_dialect};
 use script::{Step, job, play, steps, table};
 
-on_every_database!(
+in_every_dialect!(
     the_last_change_to_a_key_decides,
     only_a_database_of_the_same_kind_takes_bulk_rows,
     drift_stops_the_mirror_and_names_the_row,
@@ -142,7 +142,10 @@ fn tables_that_would_share_a_name_are_refused(scene: &Scene) {
 
 #[test]
 fn missing_types_are_created_but_extensions_are_not() {
-    let scene = &Scene::postgres();
+    [Scene::postgres(), Scene::greenplum()].iter().for_each(needs_types);
+}
+
+fn needs_types(scene: &Scene) {
     let needing = |columns, types: &[(&str, &str)]| {
         let mut table = table("t", columns, 1);
         let types = types.iter().map(|&(name, statement)| (name.into(), statement.into()));

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::script::{job, play, steps, table};
-use crate::support::{Scene, on_every_database};
+use crate::support::{Scene, in_every_dialect};
 
-on_every_database!(direct: batches_end_as_their_changes_do_one_by_one);
+in_every_dialect!(direct: batches_end_as_their_changes_do_one_by_one);
 
 const SEEDS: u64 = 24;
 

@@ -8,9 +8,9 @@ use rowfeed_testkit::Session;
 use serde_json::{Value, json};
 
 use super::{assert_same_lines, ids, length, read};
-use crate::support::{Dialect, Outcome, Scene, lines, on_every_database};
+use crate::support::{Dialect, Outcome, Scene, in_every_dialect, lines};
 
-on_every_database!(
+in_every_dialect!(
     each_form_has_the_databases_own_text,
     blocks_reshape_rows,
     an_existing_cursor_file_is_taken_up_only_if_it_is_a_number,

@@ -35,6 +35,19 @@ macro_rules! on_every_database {
 }
 pub(crate) use on_every_database;
 
+/// As [`on_every_database`], and in Greenplum 6's dialect too.
+macro_rules! in_every_dialect {
+    (direct: $($case:ident),+ $(,)?) => {
+        $crate::support::on_every_database!(direct: $($case),+);
+        $crate::support::on_every_database!(@on greenplum: $($case),+);
+    };
+    ($($case:ident),+ $(,)?) => {
+        $crate::support::on_every_database!($($case),+);
+        $crate::support::on_every_database!(@on greenplum: $($case),+);
+    };
+}
+pub(crate) use in_every_dialect;
+
 /// A line for each item.
 pub fn lines<T>(items: impl IntoIterator<Item = T>, line: impl FnMut(T) -> String) -> String {
     items.into_iter().map(line).map(|line| line + "\n").collect()

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use rowfeed_testkit::{Database, PgBouncer, Postgres};
+use rowfeed_testkit::{Database, Greenplum, PgBouncer, Postgres};
 use tempfile::TempDir;
 
 use super::target::{Dialect, Target};
@@ -34,6 +34,17 @@ impl Scene {
         Self::with(Target::Postgres(database, Some(pooler.into())))
     }
 
+    /// The target is PostgreSQL 9.5, which rowfeed takes for Greenplum 6.
+    pub fn greenplum() -> Self {
+        Self::disguised(Postgres::shared_old().database(), Greenplum::V6)
+    }
+
+    /// rowfeed takes the database for the Greenplum that is built on this release of PostgreSQL.
+    pub fn disguised(database: Database, release: &'static str) -> Self {
+        let stand_in = Greenplum::start(&database, release);
+        Self::with(Target::Greenplum(database, stand_in))
+    }
+
     /// For a test that has a server of its own.
     pub fn on(database: Database) -> Self {
         Self::with(Target::Postgres(database, None))
@@ -47,13 +58,20 @@ impl Scene {
         self.target.dialect()
     }
 
+    pub fn stand_in(&self) -> Option<&Greenplum> {
+        let Target::Greenplum(_, stand_in) = &self.target else { return None };
+        Some(stand_in)
+    }
+
     pub fn url(&self) -> String {
         self.target.url()
     }
 
     #[track_caller]
     pub fn database(&self) -> &Database {
-        let Target::Postgres(database, _) = &self.target else { panic!("not PostgreSQL") };
+        let (Target::Postgres(database, _) | Target::Greenplum(database, _)) = &self.target else {
+            panic!("not PostgreSQL")
+        };
         database
     }
 

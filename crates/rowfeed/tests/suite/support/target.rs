@@ -5,7 +5,7 @@ use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rowfeed_testkit::{Database, PgBouncer, program};
+use rowfeed_testkit::{Database, Greenplum, PgBouncer, program};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
@@ -16,13 +16,14 @@ pub enum Dialect {
 pub enum Target {
     Sqlite(PathBuf),
     Postgres(Database, Option<Box<PgBouncer>>),
+    Greenplum(Database, Greenplum),
 }
 
 impl Target {
     pub fn dialect(&self) -> Dialect {
         match self {
             Self::Sqlite(_) => Dialect::Sqlite,
-            Self::Postgres(..) => Dialect::Postgres,
+            Self::Postgres(..) | Self::Greenplum(..) => Dialect::Postgres,
         }
     }
 
@@ -31,13 +32,14 @@ impl Target {
             Self::Sqlite(path) => format!("sqlite://{}", path.display()),
             Self::Postgres(_, Some(pooler)) => pooler.url(),
             Self::Postgres(database, None) => database.url(),
+            Self::Greenplum(_, stand_in) => stand_in.url(),
         }
     }
 
     pub fn try_sql(&self, sql: &str) -> Result<String, String> {
         match self {
             Self::Sqlite(path) => sqlite(path, sql),
-            Self::Postgres(database, _) => database.try_sql(sql),
+            Self::Postgres(database, _) | Self::Greenplum(database, _) => database.try_sql(sql),
         }
     }
 
@@ -47,7 +49,9 @@ impl Target {
             Self::Sqlite(_) => {
                 "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
             }
-            Self::Postgres(..) => "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
+            Self::Postgres(..) | Self::Greenplum(..) => {
+                "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+            }
         }
     }
 
@@ -55,7 +59,7 @@ impl Target {
     pub fn columns_query(&self, table: &str) -> String {
         match self {
             Self::Sqlite(_) => format!("SELECT name FROM pragma_table_info('{table}')"),
-            Self::Postgres(..) => format!(
+            Self::Postgres(..) | Self::Greenplum(..) => format!(
                 "SELECT column_name FROM information_schema.columns WHERE table_name = '{table}' \
                  ORDER BY ordinal_position"
             ),

@@ -13,7 +13,7 @@ pub use choose::{OWN_TABLES, Pattern, choose};
 
 use super::session::{Session, oids, quote};
 use crate::postgres::catalog::{BaseType, column_type};
-use crate::postgres::dialect::PostgresDialect;
+use crate::postgres::server::Server;
 
 /// What `tables.sql` gives.
 #[derive(Deserialize)]
@@ -126,7 +126,7 @@ impl Table {
             name: TableName { schema: Some(self.schema.clone()), name: self.name.clone() },
             columns: self.columns.iter().map(column).collect(),
             key: self.key.iter().filter_map(place).collect(),
-            dialect: PostgresDialect.name(),
+            dialect: Server::POSTGRES.name(),
             prerequisites: self.prerequisites.clone(),
         }
     }
