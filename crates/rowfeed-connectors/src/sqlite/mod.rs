@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rowfeed_model::target::{
-    Access, Column, Connection, Dialect, EachRow, Reply, STAGE, Stage, Table, TableName, Target, row,
+    Access, Column, Connection, Dialect, EachRow, Reply, STAGE, Stage, Table, TableName, Target,
+    row,
 };
 use rowfeed_model::time::Zone;
 use rowfeed_model::{Error, ErrorKind, Result, Stop, Type};

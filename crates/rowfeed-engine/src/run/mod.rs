@@ -161,11 +161,13 @@ impl Run<'_> {
         let mut delay = FIRST_DELAY;
         loop {
             let (before, halt) = (committed(tracks), self.halt().clone());
-            let started = tracks.iter_mut().try_for_each(|it| it.hooks.start(self.pipeline, self.stop));
-            let attempt = started.and_then(|()| Writer::open(self, tracks)).and_then(|writer| match writer {
-                Some(writer) => flow::run(self, writer, source, &mut sent),
-                None => Ok(()),
-            });
+            let started =
+                tracks.iter_mut().try_for_each(|it| it.hooks.start(self.pipeline, self.stop));
+            let attempt =
+                started.and_then(|()| Writer::open(self, tracks)).and_then(|writer| match writer {
+                    Some(writer) => flow::run(self, writer, source, &mut sent),
+                    None => Ok(()),
+                });
             let Err(error @ Error { kind: ErrorKind::Transient, .. }) = attempt else {
                 return attempt.map_err(Error::not_a_rows);
             };

@@ -66,6 +66,9 @@ pub fn lower(root: &Node, overrides: &Overrides) -> Result<(Job, Vec<String>)> {
         ..Output::default()
     };
     job.outputs = output::lower(target, &common, version, overrides, &mut notes)?;
+    if job.source_topics().is_some() {
+        job.outputs.iter_mut().for_each(output::note_history);
+    }
     pace.lower(&mut job)?;
     Ok((job, notes))
 }

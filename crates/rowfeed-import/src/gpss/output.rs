@@ -70,6 +70,16 @@ pub fn lower(
     Ok(outputs)
 }
 
+/// GPSS keeps its offsets in `gpkafka_<table>_<MD5>`, cut to the longest name there is.
+pub fn note_history(output: &mut Output) {
+    output.predecessor = output.table.as_ref().map(|table| {
+        let table = table.trim_matches('"').replace(['%', '\\'], "_");
+        let mut pattern = format!("gpkafka_{table}_{:_<32}", "");
+        pattern.truncate(pattern.floor_char_boundary(63));
+        pattern
+    });
+}
+
 /// GPSS quotes both names, so they keep their case.
 fn name(
     keys: &mut Section,

@@ -74,6 +74,9 @@ pub struct Output {
     pub max_tables: Option<usize>,
     /// The schema of `rowfeed_positions` and `rowfeed_rejects`. By default, the table's.
     pub rowfeed_schema: Option<String>,
+    /// A `LIKE` pattern for the table in which another program keeps its offsets. If there is one,
+    /// a new job from Kafka must be told where to start.
+    pub predecessor: Option<String>,
     /// Stops the job at a bad record, with all before it loaded, rather than keeping it as a reject.
     pub strict: bool,
     /// Appends each table's new rows to a file too.

@@ -12,8 +12,8 @@ use clap::{Args, Parser, Subcommand};
 
 pub use job_flags::{JobFlags, RunFlags, ShapeFlags};
 pub use kafka_flags::{ClientFlags, ResetFlags};
-pub use message_flags::RereadFlags;
 pub use listen_flags::SpoolFlags;
+pub use message_flags::RereadFlags;
 
 use crate::aliases::Alias;
 

@@ -85,7 +85,8 @@ pub fn detach(url: &str, name: Option<&str>, scope: &Scope, stop: &Stop) -> Resu
         }
     }
     if let Some(kept) = kept.as_mut().filter(|_| !stored.is_empty()) {
-        let positions = console::counted(kept.reset_positions(is_meant, &Default::default())?, "position");
+        let positions =
+            console::counted(kept.reset_positions(is_meant, &Default::default())?, "position");
         console::status(&format!("forgot {positions}; the target keeps its rows"));
     }
     Ok(Exit::Done)

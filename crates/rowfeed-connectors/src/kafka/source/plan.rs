@@ -19,7 +19,8 @@ pub struct Plan {
     /// Empty for all.
     chosen: Vec<u32>,
     pub group: Group,
-    pub start: Point,
+    /// The earliest offset, unless the job says.
+    pub start: Option<Point>,
     pub reset_to: Option<Point>,
     pub on_gap: OnGap,
     pub once: bool,
@@ -27,6 +28,8 @@ pub struct Plan {
 
 pub struct Group {
     pub id: String,
+    /// The job names it, so other programs may have used it.
+    pub is_named: bool,
     /// Partitions are shared out through it.
     pub is_joined: bool,
     pub offsets: GroupOffsets,
@@ -52,7 +55,7 @@ impl Plan {
             settings,
             topics,
             chosen: options.partitions.clone(),
-            start: point(&options.start)?.unwrap_or(Point::Earliest),
+            start: point(&options.start)?,
             reset_to: point(&options.reset_to)?,
             on_gap: options.on_gap,
             once: job.once,
@@ -92,6 +95,7 @@ impl Group {
         };
         Self {
             id: given.map_or_else(|| default_id(job), str::to_owned),
+            is_named: given.is_some(),
             is_joined: offsets != GroupOffsets::Unused && job.kafka.partitions.is_empty(),
             offsets,
         }

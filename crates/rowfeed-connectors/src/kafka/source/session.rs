@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use rdkafka::consumer::CommitMode;
 use rowfeed_format::message::Packer;
-use rowfeed_model::Result;
 use rowfeed_model::job::OnGap;
 use rowfeed_model::source::{Feed, Position, Report};
+use rowfeed_model::{Error, Result};
 
 use super::cursor::{Cursor, Gap};
 use super::member::Member;
@@ -42,7 +42,7 @@ impl Session<'_> {
     /// would repeat it at every rebalance, and pass over the start of a partition that is added.
     pub fn place(&mut self, feed: &mut dyn Feed) -> Result<()> {
         let (plan, is_reset) = (self.plan, self.plan.reset_to.is_some());
-        let point = plan.reset_to.unwrap_or(plan.start);
+        let Some(point) = plan.reset_to.or(plan.start) else { return self.check_new_group(feed) };
         if !is_reset && point == Point::Earliest {
             return Ok(());
         }
@@ -69,6 +69,27 @@ impl Session<'_> {
         feed.claim(&[]).map(drop)
     }
 
+    /// A job that takes another program's group over must not load again what that one has loaded.
+    fn check_new_group(&self, feed: &mut dyn Feed) -> Result<()> {
+        let group = &self.plan.group;
+        let may_be_used = group.is_named && group.offsets == GroupOffsets::Copies;
+        let Some(member) = self.member.filter(|_| may_be_used) else { return Ok(()) };
+        let partitions = self.plan.partitions(self.cluster, PATIENCE)?;
+        if !self.loaded(&partitions, feed)?.is_empty() {
+            return Ok(());
+        }
+        let is_used = member.committed(&partitions)?.values().any(|&offset| offset > 0);
+        // Another instance may have begun meanwhile. It stores a position before it copies it.
+        if !is_used || !self.loaded(&partitions, feed)?.is_empty() {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "the group {} has offsets, but the target has no position, so messages might load twice",
+            group.id
+        ))
+        .remedy("say where to go on with --start: an offset, a time, latest or earliest"))
+    }
+
     /// Claims the partitions, and finds where each goes on.
     pub fn take(&mut self, mut new: Vec<Partition>, feed: &mut dyn Feed) -> Result<Vec<Cursor>> {
         new.retain(|partition| self.ends.is_none_or(|ends| ends.contains_key(partition)));
@@ -77,7 +98,7 @@ impl Session<'_> {
         }
         let claimed = self.claim(new.clone(), feed)?;
         // A preview has no stored positions, and shows what a new job would load.
-        let point = self.plan.reset_to.unwrap_or(self.plan.start);
+        let point = self.plan.reset_to.or(self.plan.start).unwrap_or(Point::Earliest);
         let fallback = match self.keeper() {
             Some(member) => member.committed(&new)?,
             None if self.member.is_none() => self.cluster.locate(&new, point)?,

@@ -15,7 +15,7 @@ use super::pgoutput::{self, Message};
 use super::stream::{Cutter, Translator};
 
 const BETWEEN: Framing = Framing::Between { begin: "BEGIN", commit: "COMMIT" };
-const FORMAT_1: &str = r#"{"xid":7,"timestamp":"2000-01-01 00:00:01.5+00","change":[
+const FORMAT_1: &str = r#"{"xid":7,"nextlsn":"0/20","timestamp":"2000-01-01 00:00:01.5+00","change":[
     {"kind":"update","schema":"s","table":"t","columnnames":["id","doc"],
      "columntypeoids":[20,3802],"columnvalues":[2,"{\"a\": 1}"],
      "oldkeys":{"keynames":["id"],"keytypeoids":[20],"keyvalues":[1]}}]}"#;

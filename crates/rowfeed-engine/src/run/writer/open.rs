@@ -1,7 +1,7 @@
 //! The start of an attempt: connect, and learn where things stand.
 
 use foldhash::{HashMap, HashSet};
-use rowfeed_model::job::Mode;
+use rowfeed_model::job::{Job, Mode, Output};
 use rowfeed_model::source::Extent;
 use rowfeed_model::target::Access;
 use rowfeed_model::{Error, Result};
@@ -12,8 +12,8 @@ use crate::pipeline::Destination;
 use crate::run::Run;
 use crate::run::lanes::Lanes;
 use crate::run::track::Track;
-use crate::store::Sinks;
 use crate::store::ledger::{Account, LaneState};
+use crate::store::{Database, Sinks};
 
 impl<'a> Writer<'a> {
     /// `None` if nothing is left to do, because the run's only commit went through unanswered.
@@ -137,9 +137,30 @@ impl<'a> Writer<'a> {
             book.own.check_no_other_ledger(db, &table.to_string(), |schema| {
                 loader.router.target(&table, schema)
             })?;
+            check_no_predecessor(db, &pipeline.job, &pipeline.outlets[output].spec)?;
         }
         self.tracks[output].summary.place = place;
         self.tracks[output].summary.database = Some(database);
         Ok((Book::Table(book), stored))
+    }
+}
+
+/// Starting at the earliest offset would double what another program has loaded.
+fn check_no_predecessor(db: &mut Database, job: &Job, output: &Output) -> Result<()> {
+    let is_placed = job.kafka.start.is_some() || job.kafka.reset_to.is_some();
+    let has_catalog = db.dialect.find_schema().is_some();
+    let Some(pattern) = output.predecessor.as_ref().filter(|_| has_catalog && !is_placed) else {
+        return Ok(());
+    };
+    let sql = format!(
+        "SELECT table_name FROM information_schema.tables WHERE table_name LIKE {}",
+        db.dialect.param(1)
+    );
+    match db.connection.query(&sql, &[pattern])?.rows.into_iter().flatten().flatten().next() {
+        Some(history) => Err(Error::usage(format!(
+            "{history} shows that another program has loaded this table, and its rows would be doubled"
+        ))
+        .remedy("say where to go on with `rowfeed run --start`: an offset, a time, latest or earliest")),
+        None => Ok(()),
     }
 }

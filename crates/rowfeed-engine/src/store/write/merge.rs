@@ -10,7 +10,7 @@ use rowfeed_model::{Error, ErrorKind, Result};
 use super::append::append;
 use super::rows::Row;
 use super::select::{Effect, each_selected, narrowed, number, staged, strange_reply};
-use crate::shape::{Verdict, Merge, Select};
+use crate::shape::{Merge, Select, Verdict};
 use crate::store::Database;
 
 /// A row, as the database has sorted it.

@@ -85,6 +85,28 @@ fn a_job_takes_over_at_the_offsets_of_another() {
 }
 
 #[test]
+fn a_table_that_gpss_has_loaded_is_not_loaded_again_unasked() {
+    let load = Load::of_topic("id int", Kafka::shared().topic(1));
+    load.job(JSON, BY_ID, "");
+    load.topic.send(numbered(0..3).map(Message::new));
+    load.scene.sql(&format!("CREATE TABLE gpkafka_t_{} ()", "5f".repeat(16)));
+    load.run().exits(2).says("gpkafka_t_5f").says("--start");
+    load.rowfeed("run job.yml --once --start 2").loaded(1);
+    load.run().loaded(0);
+}
+
+#[test]
+fn a_group_that_has_offsets_is_not_loaded_again_unasked() {
+    let load = Load::of_topic("id int", Kafka::shared().topic(1));
+    load.job(JSON, BY_ID, "PROPERTIES: {group.id: used-before}");
+    load.topic.send(numbered(0..3).map(Message::new));
+    load.rowfeed("run job.yml --once --name earlier").loaded(3);
+    load.run().exits(2).says("the group used-before has offsets");
+    load.rowfeed("run job.yml --once --start latest").loaded(0);
+    load.run().loaded(0);
+}
+
+#[test]
 fn only_the_listed_partitions_are_read_and_a_gap_falls_back() {
     let load = Load::of_topic("id int", Kafka::shared().topic(4));
     load.job(&format!("  PARTITIONS: (0, 2...3)\n  FALLBACK_OFFSET: earliest\n{JSON}"), BY_ID, "");

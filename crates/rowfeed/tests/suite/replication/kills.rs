@@ -62,6 +62,16 @@ fn kill(running: Running, feed: &Feed<'_>) {
     }
 }
 
+fn forget_copy(feed: &Feed<'_>) {
+    let position = feed.scene.sql("SELECT position FROM rowfeed_positions");
+    feed.wait_for_idle_slots();
+    for slot in feed.slots("slot_name").lines().filter(|slot| position.contains(slot)) {
+        feed.source.sql(&format!("SELECT pg_drop_replication_slot('{slot}')"));
+    }
+    let tables = TABLES.iter().chain(&["rowfeed_positions"]);
+    feed.scene.sql(&lines(tables, |table| format!("DROP TABLE {table};")));
+}
+
 fn history(feed: &Feed<'_>) -> u64 {
     feed.scene.count("pgbench_history")
 }
@@ -98,8 +108,7 @@ fn mirrors_end_equal_after_kills_and_restarts() {
             } else {
                 // Too late: forget that copy, and strike sooner.
                 horizon = time;
-                let tables = TABLES.iter().chain(&["rowfeed_positions"]);
-                feed.scene.sql(&lines(tables, |table| format!("DROP TABLE {table};")));
+                forget_copy(feed);
             }
         }
     }
