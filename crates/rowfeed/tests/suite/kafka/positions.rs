@@ -75,8 +75,11 @@ fn offsets_are_copied_to_the_group_so_that_lag_tools_work() {
 fn the_database_and_not_the_group_says_where_to_go_on() {
     let topic = topic_of(dealt(0..5, 1));
     let group = format!("--group {}", topic.name());
-    for scene in [Scene::postgres(), Scene::sqlite()] {
-        load(&scene, &topic, &group).loaded(5);
+    let (first, second) = (Scene::postgres(), Scene::sqlite());
+    load(&first, &topic, &group).loaded(5);
+    load(&second, &topic, &group).exits(2).says("has offsets").says("--start");
+    load(&second, &topic, &format!("{group} --start earliest")).loaded(5);
+    for scene in [first, second] {
         load(&scene, &topic, &format!("{group}-other")).loaded(0);
     }
 }
